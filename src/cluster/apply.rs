@@ -91,10 +91,10 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
             None => self.call(Verb::Create(object), &bundle.kind, "").await,
         };
         let meta = answer.and_then(|body| decode::<Described>(&body)).map(ObjectMeta::from);
-        match meta.as_ref().map(|meta| meta.resource_version.as_deref().and_then(|it| it.parse().ok())) {
+        match meta.as_ref().map(version) {
             _ if bundle.kind != Kind::SECRET => {}
-            Ok(Some(version)) => self.cache().horizon.written(mark, version),
-            Ok(None) | Err(Failure::Unsure(_)) => self.cache().horizon.lost(),
+            Ok(0) | Err(Failure::Unsure(_)) => self.cache().horizon.lost(),
+            Ok(version) => self.cache().horizon.written(mark, version),
             Err(_) => {}
         }
         meta
@@ -180,10 +180,14 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
             saved = self.put(&secret(&record)?).await;
         }
         let meta = saved?;
-        self.cache().record_saved(self.key, meta.uid.clone().unwrap_or_default(), meta.resource_version.as_deref());
+        self.cache().record_saved(self.key, meta.uid.clone().unwrap_or_default(), version(&meta));
         record.meta = Some(Box::new(meta));
         Ok(record)
     }
+}
+
+fn version(meta: &ObjectMeta) -> u64 {
+    meta.resource_version.as_deref().map_or(0, wire::version)
 }
 
 fn unless_taken<T>(result: Result<T, Failure>) -> Result<(), Failure> {

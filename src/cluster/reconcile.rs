@@ -82,7 +82,12 @@ impl<A: Api, H: Host> Reconciler<A, H> {
         let visit = Visit { reconciler: self, key, doubts: Mutex::new(std::mem::take(&mut memo.doubts)) };
         locked(&self.pace).forget(key);
         let in_scope = self.cache().in_scope(key);
-        let outcome = if in_scope { visit.run(&mut memo).await } else { Ok(Rest::default()) };
+        let outcome = if in_scope {
+            visit.run(&mut memo).await
+        } else {
+            self.cache().sweep(key, |_, _| true);
+            Ok(Rest::default())
+        };
         memo.doubts = locked(&visit.doubts).clone();
         memo.failures = if outcome.is_ok() { 0 } else { memo.failures + 1 };
         let retry = Rest { wake_at: Some(self.host.now() + backoff(memo.failures)), wants_slot: false, busy: true };

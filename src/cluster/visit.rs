@@ -13,9 +13,9 @@ use super::{Api, Call, Failure, Host, Reconciler, Report, Verb, apply, cache::Ca
 use crate::{
     api::{Kind, TaskStatus},
     plan::{
-        self, Commit, Plan, Record, Unusable, Urgency,
+        self, Commit, Plan, Urgency,
         events::Transition,
-        world::{Fact, Facts, Lookup, TaskKey, TaskView, World, Write},
+        world::{Fact, Facts, Lookup, Refusal, TaskKey, TaskView, World, Write},
     },
     spec::{self, Compiled, Problem},
 };
@@ -32,7 +32,11 @@ pub struct Memo {
     uid: String,
     spec: Option<Parsed<Result<Arc<Compiled>, Vec<Problem>>>>,
     status: Option<Parsed<TaskStatus>>,
-    record: Option<Arc<Result<Record, Unusable>>>,
+    /// The record, and the facts that are `needed_again`.
+    read: Vec<(Lookup, Result<Fact, Refusal>)>,
+    needed_again: BTreeSet<Lookup>,
+    /// The last pass came to its end, so it saw all that the Task has an interest in.
+    informed: bool,
     newly_held: bool,
     written_at: Timestamp,
     pub failures: u32,
@@ -94,13 +98,17 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
         if memo.uid != task.uid {
             *memo = Memo { uid: task.uid.clone(), ..Memo::default() };
         }
-        let mut facts = Facts { newly_held: memo.newly_held, ..Facts::default() };
-        facts.read.extend(memo.record.take().map(|record| (Lookup::Record, Ok(Fact::Record(record)))));
+        let undisturbed = self.cache().take_calm(self.key) & std::mem::take(&mut memo.informed);
+        let read = std::mem::take(&mut memo.read).into_iter().collect();
+        let mut facts = Facts { read, newly_held: memo.newly_held, undisturbed, ..Facts::default() };
         let rest = self.plan_through(memo, &mut facts).await;
         memo.newly_held = facts.newly_held;
-        if let Some(Ok(Fact::Record(record))) = facts.read.remove(&Lookup::Record) {
-            memo.record = Some(record).filter(|record| record.is_ok());
-        }
+        facts.read.retain(|lookup, fact| match fact {
+            Ok(Fact::Record(record)) => record.is_ok(),
+            fact => fact.is_ok() && memo.needed_again.contains(lookup),
+        });
+        memo.read.reserve_exact(facts.read.len());
+        memo.read.extend(facts.read);
         rest
     }
 
@@ -139,6 +147,12 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
             match self.plan(&task, &spec, &status, facts, now, entropy) {
                 Plan::Read(lookups) => self.read_all(lookups, facts).await?,
                 Plan::Write(writes) => self.write_all(Some(&task), writes, facts).await?,
+                // Whether another run is due must not be told from a watch, which may be behind.
+                Plan::Commit(commit)
+                    if facts.undisturbed && status.active_run().is_some() && commit.status.active_run().is_none() =>
+                {
+                    facts.undisturbed = false;
+                }
                 Plan::Commit(commit) => {
                     let (urgency, changed) = (commit.urgency, commit.status != *status);
                     let busy = commit.status.pending.is_some() || commit.status.active_run().is_some();
@@ -146,9 +160,12 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
                     if changed
                         && let Some(due) = locked(&self.reconciler.pace).put_off(&task, urgency, memo.written_at, now)
                     {
+                        (memo.needed_again, memo.informed) = (commit.needed_again, true);
                         return Ok(Rest { wake_at: Some(rest.wake_at.map_or(due, |time| time.min(due))), ..rest });
                     }
+                    memo.needed_again.clear();
                     if self.commit(&task, &status, *commit, memo, facts).await? && urgency != Urgency::First {
+                        memo.informed = true;
                         return Ok(rest);
                     }
                 }
@@ -289,7 +306,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
 }
 
 /// A refusal is an answer for the planner. Any other failure ends the pass.
-fn answered<T>(result: Result<T, Failure>) -> Result<Result<T, plan::world::Refusal>, Failure> {
+fn answered<T>(result: Result<T, Failure>) -> Result<Result<T, Refusal>, Failure> {
     match result {
         Err(Failure::Refused(refusal)) => Ok(Err(refusal)),
         other => other.map(Ok),

@@ -139,7 +139,7 @@ impl Releaser<'_> {
             let unstopped = podless.iter().filter(|(_, job)| job.stop.is_none());
             self.patch_all(
                 &Kind::JOB,
-                unstopped.map(|(meta, _)| (*meta, plan::stop_job(&meta.uid, Stop::Uninstalled))),
+                unstopped.map(|(meta, _)| (*meta, plan::suspension(&meta.uid, Stop::Uninstalled))),
             )
             .await?;
             tokio::time::sleep(Duration::from_millis(300)).await;

@@ -33,7 +33,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 pub use lock::NEAR_FRONT;
 use pass::{Hold, Pass, Planned};
-pub use pods::{is_recorded, release_all, stop_job};
+pub use pods::{is_recorded, release_all, suspension};
 pub use record::{Record, Unusable};
 pub use run::markers::Markers;
 pub use summary::{BLOCKING, standing};
@@ -65,6 +65,8 @@ pub struct Commit {
     pub warnings: Vec<events::Event>,
     /// Writes that must wait until it is stored.
     pub afterwards: Vec<Write>,
+    /// The facts that each plan will need for as long as this status waits to be stored.
+    pub needed_again: BTreeSet<Lookup>,
     /// When to plan again if nothing happens.
     pub wake_at: Option<Timestamp>,
     /// What else to plan again for.

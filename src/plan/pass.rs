@@ -52,6 +52,7 @@ pub struct Pass<'a> {
     pub changes: Vec<String>,
     pub warnings: Vec<Event>,
     pub afterwards: Vec<Write>,
+    pub needed_again: BTreeSet<Lookup>,
     pub interests: BTreeSet<Interest>,
     pub wants_slot: bool,
     /// The finalizer is about to go, so the status is not worth writing.
@@ -84,6 +85,7 @@ impl<'a> Pass<'a> {
             changes: Vec::new(),
             warnings: Vec::new(),
             afterwards: Vec::new(),
+            needed_again: BTreeSet::new(),
             interests: BTreeSet::new(),
             wants_slot: false,
             leaving: false,
@@ -136,13 +138,17 @@ impl<'a> Pass<'a> {
         Err(Hold::Replan)
     }
 
-    /// Has a record saved with the status.
+    /// Has a record saved with the status, at once.
     pub fn save(&mut self, record: Record) -> Planned<()> {
+        self.enclose(record).map(|()| self.urge(Urgency::Now))
+    }
+
+    /// Has a record saved with the status, however long that may wait.
+    pub fn enclose(&mut self, record: Record) -> Planned<()> {
         if let Some(refusal) = &self.world.facts.record_refusal {
             return Err(self.refused("save the record", refusal));
         }
         self.record = Some(record);
-        self.urge(Urgency::Now);
         Ok(())
     }
 
@@ -261,6 +267,7 @@ impl<'a> Pass<'a> {
             changes: self.changes,
             warnings: self.warnings,
             afterwards,
+            needed_again: self.needed_again,
             wake_at: self.wake_at,
             interests: self.interests,
             wants_slot: self.wants_slot,

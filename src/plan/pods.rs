@@ -51,7 +51,7 @@ pub(super) fn tidy(owner: &Owner, status: &TaskStatus, launches: &Launches) -> V
                 && !job.suspend
                 && !launch.own_pods().any(|pod| !pod.gated && pod.is_live())
         });
-        writes.extend(job.map(|job| Write::Patch(Kind::JOB, name.clone(), stop_job(&job.uid, Stop::Lost))));
+        writes.extend(job.map(|job| stop_job(name, job, Stop::Lost)));
         writes.extend(release(name, launch));
     }
     writes
@@ -92,7 +92,7 @@ pub(super) fn stop(pass: &mut Pass, name: &str, launch: &Launch, why: Stop) -> P
         }
     }
     match job.filter(|job| job.stop.is_none()) {
-        Some(job) => pass.write("stop the command", Write::Patch(Kind::JOB, name.into(), stop_job(&job.uid, why))),
+        Some(job) => pass.write("stop the command", stop_job(name, job, why)),
         None => Ok(()),
     }
 }
@@ -107,9 +107,13 @@ pub(super) fn stop_pod(pod: &PodView, why: Option<Stop>) -> Write {
     Write::Patch(Kind::POD, pod.name.clone(), json!({"metadata": metadata, "spec": {"activeDeadlineSeconds": 1}}))
 }
 
+pub(super) fn stop_job(name: &str, job: &JobView, why: Stop) -> Write {
+    Write::Patch(Kind::JOB, name.into(), suspension(&job.uid, why))
+}
+
 /// The patch for a Job whose pod does not exist or cannot be given a deadline. Once its controller reports it
 /// suspended, no pod is on its way, which deleting the Job could not promise.
-pub fn stop_job(uid: &str, why: Stop) -> Value {
+pub fn suspension(uid: &str, why: Stop) -> Value {
     json!({"metadata": {"uid": uid, "annotations": {keys::STOP: why}}, "spec": {"suspend": true}})
 }
 

@@ -29,11 +29,23 @@ pub fn changed(pass: &mut Pass, spec: &Compiled) -> Planned<Option<Cause>> {
         pass.status.journal.watched.clear();
         return Ok(None);
     }
+    let running = pass.status.active_run().is_some();
+    let stored = pass.world.status;
+    let known = stored.pending.as_ref().map(|pending| pending.cause);
+    // Reading every source in each pass of a run would cost their number times that of the commands.
+    if running
+        && pass.world.facts.undisturbed
+        && stored.observed_generation == pass.world.task.generation
+        && matches!(known, None | Some(Cause::InputChange | Cause::DependencyRun))
+    {
+        watch(pass, spec);
+        return Ok(known);
+    }
     let mut key = [0; 32];
     if spec.spec.rerun_on.contains(&RerunOn::InputChange) {
         match recovery::intact(pass)? {
             Some(record) => key = record.key,
-            None if pass.status.active_run().is_some() => return Ok(None),
+            None if running => return Ok(None),
             None => {
                 let record = recovery::intact_or_new(pass)?;
                 key = record.key;
@@ -42,7 +54,6 @@ pub fn changed(pass: &mut Pass, spec: &Compiled) -> Planned<Option<Cause>> {
         }
     }
     let states = states(pass, spec, &key)?;
-    let running = pass.status.active_run().is_some();
     let seen = &mut pass.status.journal.watched;
     seen.retain(|id, _| states.contains_key(id));
     let mut causes = Vec::new();
@@ -90,31 +101,35 @@ pub fn is_behind(pass: &Pass, task: &TaskView) -> bool {
     })
 }
 
+/// The Tasks and the sources that can make a run due. The Task is woken when one changes.
+fn watch<'a>(pass: &mut Pass<'a>, spec: &Compiled) -> (&'a [TaskKey], BTreeSet<Read>) {
+    let follows = |cause| spec.spec.rerun_on.contains(&cause);
+    let tasks = if follows(RerunOn::DependencyRun) { &pass.world.task.relations.upstream[..] } else { &[] };
+    let reads = if follows(RerunOn::InputChange) { reads(spec) } else { BTreeSet::new() };
+    pass.interests.extend(tasks.iter().cloned().map(Interest::Task));
+    reads.iter().for_each(|(source, _)| values::watch(pass, source));
+    (tasks, reads)
+}
+
 fn states(pass: &mut Pass, spec: &Compiled, key: &[u8; 32]) -> Planned<States> {
-    let mut states = States::new();
-    let task = pass.world.task;
-    if spec.spec.rerun_on.contains(&RerunOn::DependencyRun) {
-        for upstream in &task.relations.upstream {
-            pass.interests.insert(Interest::Task(upstream.clone()));
-            let (id, state) = entry(task, upstream, pass.world.neighbours.task(upstream));
-            states.insert(id, state);
-        }
-    }
-    if spec.spec.rerun_on.contains(&RerunOn::InputChange) {
-        states.extend(all(reads(spec).into_iter().map(|(source, name)| {
-            values::watch(pass, &source);
-            let data = values::live(pass, &source)?;
-            let entries = data.into_iter().flatten().filter(|(key, _)| name.as_ref().is_none_or(|name| name == *key));
-            let parts: Vec<&[u8]> = entries.flat_map(|(key, value)| [key.as_bytes(), value]).collect();
-            let exists = data.is_some() && (name.is_none() || !parts.is_empty());
-            Ok((read_id(key, &(source, name)), exists.then(|| digest::hex(digest::keyed(key, &parts), 8))))
-        }))?);
-    }
-    Ok(states)
+    let (world, (tasks, reads)) = (pass.world, watch(pass, spec));
+    let sources = all(reads.into_iter().map(|(source, name)| {
+        let data = values::live(pass, &source)?;
+        let entries = data.into_iter().flatten().filter(|(key, _)| name.as_ref().is_none_or(|name| name == *key));
+        let parts: Vec<&[u8]> = entries.flat_map(|(key, value)| [key.as_bytes(), value]).collect();
+        let exists = data.is_some() && (name.is_none() || !parts.is_empty());
+        Ok((read_id(key, &(source, name)), exists.then(|| digest::hex(digest::keyed(key, &parts), 8))))
+    }))?;
+    Ok(tasks
+        .iter()
+        .map(|upstream| entry(world.task, upstream, world.neighbours.task(upstream)))
+        .chain(sources)
+        .collect())
 }
 
 /// What the Task reads, but for what it publishes itself.
 fn reads(spec: &Compiled) -> BTreeSet<Read> {
+    let entries: Vec<_> = spec.steps.iter().flat_map(|step| &step.command.publish).collect();
     let published = |source: &Source| {
         let (kind, name) = match source {
             Source::Secret(name) => (Kind::SECRET, name.clone()),
@@ -122,7 +137,7 @@ fn reads(spec: &Compiled) -> BTreeSet<Read> {
             Source::ConfigMap(name) => (Kind::CONFIG_MAP, name.clone()),
             Source::Outputs { .. } => return false,
         };
-        spec.steps.iter().flat_map(|step| &step.command.publish).any(|entry| sources::publishes(entry, &kind, &name))
+        entries.iter().any(|entry| sources::publishes(entry, &kind, &name))
     };
     let steps = spec.steps.iter().filter(|step| !step.is_cleanup());
     let mut reads: BTreeSet<Read> = steps.flat_map(|step| sources::all(&step.command)).collect();

@@ -112,3 +112,22 @@ fn dependents_are_cleaned_up_first() {
         sim.assert_nothing_left();
     }
 }
+
+#[test]
+fn tasks_that_are_waiting_learn_of_a_cycle_that_another_closes() {
+    for seed in seeds(10) {
+        let mut sim = Sim::new(seed, Trouble::HARMLESS);
+        let names = ["a", "b", "c"];
+        apply(&mut sim, "gate", "suspend: true,", "");
+        for (name, upstream) in names.iter().zip(["gate", "a", "b"]) {
+            apply(&mut sim, name, &format!("dependsOn: [{{task: {upstream}}}],"), "");
+        }
+        for (upstream, reason) in
+            [("gate", "DependencyNotReady"), ("c", "DependencyCycle"), ("gate", "DependencyNotReady")]
+        {
+            apply(&mut sim, "a", &format!("dependsOn: [{{task: {upstream}}}],"), "");
+            sim.settle();
+            assert_eq!(names.map(|name| sim.status(name).reason.unwrap().to_string()), [reason; 3]);
+        }
+    }
+}

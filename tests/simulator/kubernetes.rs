@@ -30,6 +30,8 @@ pub struct Kubernetes {
     pub unreported: BTreeMap<Key, Vec<Value>>,
     /// Whatever the script says.
     pub even_items_succeed: bool,
+    /// No termination message is cut short, so small outputs need no log.
+    pub whole_messages: bool,
     /// Pods stay unscheduled.
     pub no_nodes: bool,
     /// Nothing at all happens.
@@ -155,7 +157,7 @@ impl Kubernetes {
         let written = if code == 0 { values.into() } else { BTreeMap::new() };
         let sealed = envelope::seal(&key.try_into().unwrap(), &Report::Outputs(written)).unwrap();
         server.logs.insert((name, "baton-agent".into()), sealed.log);
-        (code, if rng.u8(..4) == 0 { "cut short".into() } else { sealed.message })
+        (code, if rng.u8(..4) == 0 && !self.whole_messages { "cut short".into() } else { sealed.message })
     }
 }
 

@@ -9,6 +9,7 @@ mod corners;
 mod crashes;
 mod dependencies;
 mod graphs;
+mod growth;
 mod kubernetes;
 mod ledger;
 mod limits;

@@ -1,6 +1,10 @@
 //! One life of the operator's process.
 
-use std::{cell::RefCell, rc::Rc, task::Poll};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    task::Poll,
+};
 
 use baton_operator::{
     api::Kind,
@@ -15,6 +19,9 @@ use crate::server::{Server, WATCHED};
 
 const KINDS: [Kind; 5] = [Kind::TASK, Kind::JOB, Kind::POD, Kind::SECRET, Kind::CONFIG_MAP];
 
+/// Those in the operator's scope.
+const NAMESPACES: [&str; 2] = ["ns", "far"];
+
 /// The operator's way to everything else.
 #[derive(Clone)]
 pub struct Link {
@@ -24,6 +31,8 @@ pub struct Link {
     pub loss: f64,
     /// The reason and message of each Event.
     pub events: Rc<RefCell<Vec<String>>>,
+    /// How many passes have begun.
+    pub passes: Rc<Cell<usize>>,
     /// The process dies right after this many writes.
     pub fatal_write: Option<usize>,
 }
@@ -88,10 +97,11 @@ impl Operator {
     pub fn start(link: &Link, cap: usize) -> Self {
         let settings = Settings { dependency_kinds: vec![Kind::JOB], ..Settings::default() };
         let operator = Self {
-            reconciler: Rc::new(Reconciler::new(link.clone(), link.clone(), settings, Cache::new(cap, false))),
+            reconciler: Rc::new(Reconciler::new(link.clone(), link.clone(), settings, Cache::new(cap, true))),
             passes: vec![],
         };
         (0..WATCHED.len()).for_each(|watch| operator.relist(watch));
+        NAMESPACES.iter().for_each(|namespace| operator.reconciler.cache().admit(namespace, true));
         operator.reconciler.cache().serve(None);
         operator
     }
@@ -118,6 +128,7 @@ impl Operator {
     pub fn begin_passes(&mut self) {
         let now = self.reconciler.host.now();
         while let Some(key) = self.reconciler.cache().queue.next(now) {
+            self.reconciler.host.passes.update(|count| count + 1);
             let reconciler = self.reconciler.clone();
             self.passes.push(async move { drop(reconciler.reconcile(&key).await) }.boxed_local());
         }

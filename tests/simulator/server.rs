@@ -24,6 +24,8 @@ pub struct Server {
     pub logs: BTreeMap<(String, String), String>,
     /// How many writes the operator has made.
     pub writes: usize,
+    /// How many calls it has made of each verb and kind, such as `Get Secret`.
+    pub calls: BTreeMap<String, usize>,
     /// Kinds and name prefixes that the operator may not create or replace.
     pub refused: Vec<(&'static str, &'static str)>,
     /// The next creation of this kind takes effect, and gets no answer.
@@ -66,6 +68,7 @@ impl Server {
             dirty: vec![],
             logs: [].into(),
             writes: 0,
+            calls: [].into(),
             refused: vec![],
             unanswered: None,
             version: 0,
@@ -173,6 +176,14 @@ impl Server {
         }
         let reads = matches!(call.verb, Verb::Get | Verb::List(_) | Verb::ListMetadata(..) | Verb::Log(_));
         self.writes += usize::from(!reads);
+        let verb = match call.verb {
+            Verb::Get => "Get",
+            Verb::Create(_) => "Create",
+            Verb::Replace(_) => "Replace",
+            Verb::SetStatus(..) => "SetStatus",
+            _ => "Other",
+        };
+        *self.calls.entry(format!("{verb} {}", key.0)).or_default() += 1;
         let answer = match call.verb {
             Verb::Get => self.objects.get(&key).cloned().ok_or(Failure::NotFound)?,
             Verb::List(selector) | Verb::ListMetadata(selector, _) => {

@@ -5,7 +5,7 @@ use std::{
     rc::Rc,
 };
 
-use baton_operator::api::TaskStatus;
+use baton_operator::api::{Kind, TaskStatus};
 use data_encoding::BASE64;
 use fastrand::Rng;
 use jiff::SignedDuration;
@@ -59,6 +59,7 @@ impl Sim {
             rng: Rc::new(RefCell::new(rng.fork())),
             loss: trouble.loss,
             events: Rc::default(),
+            passes: Rc::default(),
             fatal_write: None,
         };
         let speeds = std::array::from_fn(|_| [0.05, 1.0, 1.0][rng.usize(..3)]);
@@ -264,6 +265,16 @@ impl Sim {
     /// The commands that have started, in order.
     pub fn ran(&self) -> String {
         self.kubernetes.ledger.starts.iter().map(|start| start.command.as_str()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// How many pods the operator's cache holds, gone or not.
+    pub fn remembered_pods(&self) -> usize {
+        self.operator.reconciler.cache().unseen(&Kind::POD, None).len()
+    }
+
+    /// Takes the namespace of the Tasks into the scope of the operator's selector, or out of it.
+    pub fn admit(&mut self, admitted: bool) {
+        self.operator.reconciler.cache().admit("ns", admitted);
     }
 
     pub fn has_event(&self, part: &str) -> bool {

@@ -54,8 +54,7 @@ impl Cache {
                 .find_map(|pod| pod.lock.clone())?;
             Some(Ticket { name, limit: u32::MAX, asked_at: Timestamp::UNIX_EPOCH, held: true })
         };
-        let ticket =
-            if entry.had_lock && !stored.as_ref().is_some_and(|it| it.held) { bereft().or(stored) } else { stored };
+        let ticket = if stored.as_ref().is_some_and(|it| it.held) { stored } else { bereft().or(stored) };
         let filed = std::mem::replace(&mut entry.lock, ticket.as_ref().map(|ticket| ticket.name.clone()));
         let filed = filed.map(|name| (key.namespace.clone(), name));
         let old = filed.as_ref().and_then(|lock| self.locks.get_mut(lock)?.remove(&key.name));
@@ -95,6 +94,7 @@ impl Cache {
         };
         entry.interests.difference(&interests).for_each(|old| remove(&mut self.interested, &filed(old), key));
         for new in interests.difference(&entry.interests) {
+            entry.disturbed = true;
             self.interested.entry(filed(new)).or_default().insert(key.clone());
             if let Some(kind) = kind_of(new) {
                 self.kinds.entry(kind).or_default();
@@ -102,6 +102,13 @@ impl Cache {
             }
         }
         entry.interests = interests;
+    }
+
+    /// Whether a Task has interests, and none has changed since this was last asked.
+    pub(in crate::cluster) fn take_calm(&mut self, key: &TaskKey) -> bool {
+        self.entries
+            .get_mut(key)
+            .is_some_and(|entry| !std::mem::take(&mut entry.disturbed) && !entry.interests.is_empty())
     }
 
     /// The kinds that need a watch and have none yet. Until a Task waits for a Secret, none is watched.
@@ -124,11 +131,18 @@ impl Cache {
     /// Notes that any object of a kind may have changed.
     pub fn kind_changed(&mut self, kind: &Kind) {
         let interested = self.interested.iter().filter(|((_, interest), _)| kind_of(interest).as_ref() == Some(kind));
-        interested.flat_map(|(_, keys)| keys).collect::<BTreeSet<_>>().into_iter().for_each(|key| self.queue.wake(key));
+        self.disturb(interested.flat_map(|(_, keys)| keys).cloned().collect());
     }
 
     fn notify(&mut self, namespace: &Arc<str>, interest: Interest) {
-        self.interested.get(&(namespace.clone(), interest)).into_iter().flatten().for_each(|key| self.queue.wake(key));
+        self.disturb(self.interested.get(&(namespace.clone(), interest)).cloned().unwrap_or_default());
+    }
+
+    fn disturb(&mut self, keys: BTreeSet<TaskKey>) {
+        for key in keys {
+            self.entries.get_mut(&key).into_iter().for_each(|entry| entry.disturbed = true);
+            self.queue.wake(&key);
+        }
     }
 }
 

@@ -104,9 +104,15 @@ impl Cache {
     /// Changes a launch, and wakes its Task if `change` says that it is news.
     pub(in crate::cluster) fn change(&mut self, key: &TaskKey, job: &str, change: impl FnOnce(&mut Launch) -> bool) {
         let entry = self.entries.entry(key.clone()).or_default();
+        let settled = entry.present().is_some_and(|task| !task.standing.busy && task.deleted_at.is_none());
         let launch = entry.launches.entry(job.into()).or_default();
-        let (was_running, old_subject) = (launch.is_running(), subject(launch).cloned());
-        if change(launch) {
+        let (was_running, was_over, old_subject) = (launch.is_running(), is_over(launch), subject(launch).cloned());
+        let old_holders = lock_holders(launch);
+        let news = change(launch);
+        // Pruning removes thousands of pods one by one, and a pass for each would find nothing to do.
+        if settled && was_over && is_over(launch) && has_gone(launch) {
+            forget_gone(launch);
+        } else if news {
             self.queue.wake(key);
         }
         if old_subject.as_ref() != subject(launch) {
@@ -114,11 +120,14 @@ impl Cache {
             self.subjects.extend(subject(launch).map(|uid| (uid.clone(), (key.clone(), job.into()))));
         }
         self.slots.used = self.slots.used + usize::from(launch.is_running()) - usize::from(was_running);
-        entry.had_lock |= launch.pods.iter().any(|pod| pod.lock.is_some());
         if was_running && !launch.is_running() {
             self.slots.hand_out(&mut self.queue);
         }
-        if entry.had_lock {
+        let holders_changed = old_holders != lock_holders(launch);
+        if is_empty(launch) {
+            entry.launches.remove(job);
+        }
+        if holders_changed {
             self.index_lock(key);
         }
     }
@@ -127,16 +136,36 @@ impl Cache {
     pub(in crate::cluster) fn sweep(&mut self, key: &TaskKey, recorded: impl Fn(&str, &Launch) -> bool) {
         let Some(entry) = self.entries.get_mut(key) else { return };
         entry.launches.retain(|name, launch| {
-            let job_gone = launch.job.as_ref().is_none_or(|job| job.gone);
-            if (job_gone || launch.pods.iter().any(|pod| pod.gone)) && recorded(name, launch) {
+            if has_gone(launch) && recorded(name, launch) {
                 let was_running = launch.is_running();
-                launch.pods.retain(|pod| !pod.gone);
-                launch.job.take_if(|job| job.gone && launch.pods.is_empty());
+                forget_gone(launch);
                 self.slots.used = self.slots.used + usize::from(launch.is_running()) - usize::from(was_running);
             }
-            launch.job.is_some() || !launch.pods.is_empty()
+            !is_empty(launch)
         });
     }
+}
+
+fn has_gone(launch: &Launch) -> bool {
+    launch.job.as_ref().is_some_and(|job| job.gone) || launch.pods.iter().any(|pod| pod.gone)
+}
+
+fn forget_gone(launch: &mut Launch) {
+    launch.pods.retain(|pod| !pod.gone);
+    launch.job.take_if(|job| job.gone && launch.pods.is_empty());
+}
+
+fn is_empty(launch: &Launch) -> bool {
+    launch.job.is_none() && launch.pods.is_empty()
+}
+
+/// For each pod that may be running under a lock, whether it is being deleted.
+fn lock_holders(launch: &Launch) -> Vec<bool> {
+    launch.pods.iter().filter(|pod| pod.lock.is_some() && pod.is_live()).map(|pod| pod.deleting).collect()
+}
+
+fn is_over(launch: &Launch) -> bool {
+    !launch.is_running() && launch.pods.iter().all(is_spent)
 }
 
 /// Whether nothing more can come of a pod.

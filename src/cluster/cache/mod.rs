@@ -52,12 +52,12 @@ struct Entry {
     /// The id of a Task that has been removed.
     departed: Option<String>,
     interests: BTreeSet<Interest>,
+    /// One of its interests is new or has changed, and no pass has begun since.
+    disturbed: bool,
     /// A lock that a status on its way to the API server will hold.
     claim: Option<Ticket>,
     /// The name of the lock that it is filed under.
     lock: Option<String>,
-    /// Whether any of its pods has run under a lock.
-    had_lock: bool,
 }
 
 impl Entry {

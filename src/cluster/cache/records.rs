@@ -15,15 +15,14 @@ impl Cache {
     /// Takes in the metadata of a Secret that is labelled as a record.
     pub fn record_seen(&mut self, meta: &wire::Meta, gone: bool) {
         let Some(key) = meta.task().filter(|key| record_name(&key.name) == meta.name) else { return };
-        self.record_saved(&key, meta.uid.clone(), Some(&meta.resource_version));
+        self.record_saved(&key, meta.uid.clone(), meta.version());
         if gone {
             self.horizon.passed(meta.version());
             self.record_gone(&key, &meta.uid);
         }
     }
 
-    pub(in crate::cluster) fn record_saved(&mut self, key: &TaskKey, uid: String, version: Option<&str>) {
-        let version = version.and_then(|version| version.parse().ok()).unwrap_or(0);
+    pub(in crate::cluster) fn record_saved(&mut self, key: &TaskKey, uid: String, version: u64) {
         let known = &mut self.entries.entry(key.clone()).or_default().record;
         if version > known.version {
             *known = Sighting { uid: Some(uid), version };

@@ -49,10 +49,15 @@ pub struct Reference {
     pub uid: String,
 }
 
+/// The `resourceVersion`s of one kind are numbers that only grow. Zero stands for none.
+pub fn version(text: &str) -> u64 {
+    text.parse().unwrap_or(0)
+}
+
 impl Meta {
-    /// The `resourceVersion`. Those of one kind are numbers that only grow.
+    /// The `resourceVersion`.
     pub fn version(&self) -> u64 {
-        self.resource_version.parse().unwrap_or(0)
+        version(&self.resource_version)
     }
 
     /// The Task that the labels name.

@@ -7,12 +7,12 @@ use super::{
     tries::{self, Turn},
 };
 use crate::{
-    api::{CommandPhase, CommandStatus, Ending, Reason, Tries},
+    api::{CommandPhase, CommandStatus, Ending, Kind, Reason, Tries},
     plan::{
         Urgency,
         pass::{Hold, Pass, Planned},
         values,
-        world::Stop,
+        world::{Lookup, Stop},
     },
     render::Data,
     spec::Step,
@@ -22,7 +22,7 @@ use crate::{
 const PUBLIC_BYTES: usize = 1024;
 
 /// Takes in what has happened to a running command.
-pub fn follow(pass: &mut Pass, run: &Going, step: &Step, state: &mut CommandStatus) -> Planned<()> {
+pub fn follow(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut CommandStatus) -> Planned<()> {
     if let Some(ending) = state.ended.clone() {
         return publish_and_end(pass, run, step, state, ending);
     }
@@ -43,7 +43,11 @@ pub fn follow(pass: &mut Pass, run: &Going, step: &Step, state: &mut CommandStat
                     stored => stored?,
                 }
                 state.stored = true;
-                pass.urge(Urgency::Now);
+                if pass.world.facts.has_logs() {
+                    pass.urge(Urgency::Now);
+                }
+                let secret = pass.owner.outputs_name(run.number, &step.command.name);
+                pass.needed_again.insert(Lookup::Bundle(Kind::SECRET, secret));
             }
             (state.exit_code, state.finished_at) = (over.exit_code.or(state.exit_code), over.at);
             return conclude(pass, run, step, state, over.ending);

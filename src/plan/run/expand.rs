@@ -48,24 +48,31 @@ pub fn contents(entry: &Publish, name: &str, outputs: &Data) -> Result<BTreeMap<
     Ok(objects)
 }
 
-/// `update: IfMissing`: puts the values that `object` already holds into the outputs that it is made from.
+/// `update: IfMissing`: puts the values that an entry's objects already hold into the outputs that
+/// they are made from. `stored` has the name and data of each that exists.
 pub fn adopt<'a>(
     entry: &Publish,
-    suffix: &str,
-    stored: &Data,
+    base: &str,
+    stored: &[(&str, &Data)],
     declared: impl Iterator<Item = &'a String>,
     outputs: &mut Data,
 ) -> Result<(), String> {
+    let Some(&(first, data)) = stored.first() else { return Ok(()) };
+    let overlaid = |name: &str, json: &[u8], data| overlaid(json, data).map_err(|why| format!("{name} {why}"));
     for output in declared.filter(|output| selects(entry, output)) {
         let adopted = match (entry.expand, outputs.get(output)) {
-            (None, _) => stored.get(output).cloned(),
-            (Some(Expand::Keys), Some(json)) => overlaid(json, stored)?.map(|json| json.get().into()),
+            (None, _) => data.get(output).cloned(),
+            (Some(Expand::Keys), Some(json)) => overlaid(first, json, data)?.map(|json| json.get().into()),
             (Some(Expand::Objects), Some(json)) => {
-                let mut outer = fields(json)?;
-                let Some(inner) = outer.get_mut(suffix) else { continue };
-                let Some(changed) = overlaid(inner.get().as_bytes(), stored)? else { continue };
-                *inner = changed;
-                serde_json::to_vec(&outer).ok()
+                let (mut outer, mut changed) = (fields(json)?, false);
+                for &(name, data) in stored {
+                    if let Some(inner) = name.get(base.len() + 1..).and_then(|key| outer.get_mut(key))
+                        && let Some(kept) = overlaid(name, inner.get().as_bytes(), data)?
+                    {
+                        (*inner, changed) = (kept, true);
+                    }
+                }
+                serde_json::to_vec(&outer).ok().filter(|_| changed)
             }
             (Some(_), None) => None,
         };
@@ -146,8 +153,8 @@ mod tests {
             let mut outputs = data(&[("o", written)]);
             adopt(
                 &Publish { expand, ..Publish::default() },
-                "eu",
-                &data(&[("o", "old")]),
+                "s",
+                &[("s-eu", &data(&[("o", "old")]))],
                 ["o".to_owned()].iter(),
                 &mut outputs,
             )
@@ -156,7 +163,8 @@ mod tests {
         }
         let (entry, binary) =
             (Publish { expand: Some(Expand::Keys), ..Publish::default() }, [("o".into(), vec![0xff])]);
-        let refusal = adopt(&entry, "", &binary.into(), ["o".to_owned()].iter(), &mut data(&[("o", r#"{"o": 1}"#)]));
+        let refusal =
+            adopt(&entry, "s", &[("s", &binary.into())], ["o".to_owned()].iter(), &mut data(&[("o", r#"{"o": 1}"#)]));
         assert!(refusal.unwrap_err().contains("not UTF-8"));
     }
 }

@@ -121,6 +121,6 @@ pub(super) fn checkpoint(pass: &mut Pass, record: &Record) {
         let mut record = record.clone();
         record.parked = parked;
         // A refusal costs only the checkpoint.
-        pass.save(record).ok();
+        if parked || deleted { pass.save(record) } else { pass.enclose(record) }.ok();
     }
 }

@@ -1,23 +1,18 @@
-//! A command with `forEach`: its items' attempts, and gathering their outputs.
-
-use std::collections::BTreeMap;
+//! A command with `forEach`, and the attempts at its items.
 
 use super::{
-    Going, command,
+    Going, command, gather,
     inputs::{self, ItemSource},
     launch,
-    tries::{self, Over, Turn},
+    tries::{self, Turn},
     waiting::Note,
 };
 use crate::{
-    agent::envelope::MAX_OUTPUT_BYTES,
     api::{CommandPhase, CommandStatus, Ending, Items, Reason, Tries, defaults},
     plan::{
         Urgency,
         pass::{Hold, Pass, Planned, fail, wait},
-        values,
     },
-    render::Data,
     spec::{Step, syntax},
 };
 
@@ -49,7 +44,7 @@ pub fn begin(
 }
 
 /// Takes in what has happened to the items that have started.
-pub fn follow(pass: &mut Pass, run: &Going, step: &Step, state: &mut CommandStatus) -> Planned<()> {
+pub fn follow(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut CommandStatus) -> Planned<()> {
     let Some(mut items) = state.items.clone() else { return Ok(()) };
     let mut note: Note = None;
     let mut ended = Vec::new();
@@ -69,9 +64,13 @@ pub fn follow(pass: &mut Pass, run: &Going, step: &Step, state: &mut CommandStat
         note = note.or(said.map(|(reason, message)| (reason, format!("item {index}: {message}"))));
         items.set_tries(index, tries);
     }
+    // The first item is not held back, so that a refusal to store outputs shows early.
+    let can_wait = state.stored && run.stop_for(step).is_none() && gather::can_wait(pass, &items, &ended);
+    let ungathered = if can_wait { std::mem::take(&mut ended).len() } else { 0 };
+    run.ungathered.insert(step.command.name.clone(), ungathered);
     let has_news = ended.iter().any(|(_, over)| over.ending == Ending::SUCCEEDED);
     if !step.command.outputs.is_empty() && (has_news || items.total == 0) {
-        match gather(pass, run, step, state.stored, items.total, &mut ended) {
+        match gather::gather(pass, run, step, state.stored, items.total, &mut ended) {
             Err(Hold::Wait(..)) if run.stop_for(step).is_some() => {
                 ended.iter_mut().for_each(|(_, it)| it.ending = command::unpublished())
             }
@@ -81,7 +80,7 @@ pub fn follow(pass: &mut Pass, run: &Going, step: &Step, state: &mut CommandStat
     }
     ended.into_iter().for_each(|(index, over)| end(pass, &mut items, index, over.ending));
     let unfinished = items.unfinished();
-    items.running = unfinished.iter().filter(|index| items.tries(**index).is_open()).count() as u32;
+    items.running = (unfinished.iter().filter(|index| items.tries(**index).is_open()).count() - ungathered) as u32;
 
     let all_ended = items.succeeded + items.failed == items.total;
     let ending = match run.stop_for(step) {
@@ -116,7 +115,7 @@ pub fn go_on(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut CommandS
     let due: Vec<u32> = retries
         .into_iter()
         .chain(new.take(run.slots.items))
-        .take((limit as usize).saturating_sub(open.len()))
+        .take((limit as usize + run.ungathered.get(&step.command.name).unwrap_or(&0)).saturating_sub(open.len()))
         .collect();
     if due.is_empty() {
         if run.slots.items == 0 && items.unfinished().is_empty() {
@@ -174,60 +173,4 @@ fn end(pass: &mut Pass, items: &mut Items, index: u32, ending: Ending) {
         _ => return,
     }
     items.ended_indexes.insert(index);
-}
-
-/// Puts the outputs of items that succeeded into their places in the arrays. An item whose
-/// outputs have no place there fails. True if the arrays are stored.
-fn gather(
-    pass: &mut Pass,
-    run: &Going,
-    step: &Step,
-    stored: bool,
-    total: u32,
-    ended: &mut [(u32, Over)],
-) -> Planned<bool> {
-    let earlier = if stored { Some(inputs::stored(pass, run, step)?) } else { None };
-    let mut arrays: BTreeMap<&str, Vec<Option<String>>> = BTreeMap::new();
-    for output in &step.command.outputs {
-        let json = earlier.and_then(|data| data.get(&output.name));
-        let mut array: Vec<_> = json.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default();
-        array.resize(total as usize, None);
-        arrays.insert(&output.name, array);
-    }
-    let encode = |arrays: &BTreeMap<&str, Vec<Option<String>>>| -> Data {
-        arrays.iter().map(|(name, array)| ((*name).to_owned(), serde_json::to_vec(array).unwrap_or_default())).collect()
-    };
-    let mut size: usize = encode(&arrays).values().map(Vec::len).sum();
-    let encoded_size = |text: Option<&String>| serde_json::to_vec(&text).map_or(0, |json| json.len());
-    for (index, over) in ended.iter_mut().filter(|(_, over)| over.ending == Ending::SUCCEEDED) {
-        let texts: Result<BTreeMap<String, String>, String> = (over.outputs.take().into_iter().flatten())
-            .map(|(name, value)| String::from_utf8(value).map(|text| (name.clone(), text)).map_err(|_| name))
-            .collect();
-        let slot = *index as usize;
-        let grown = |texts: &BTreeMap<String, String>| {
-            arrays
-                .iter()
-                .fold(size, |size, (name, it)| size + encoded_size(texts.get(*name)) - encoded_size(it[slot].as_ref()))
-        };
-        match texts.map(|texts| (grown(&texts), texts)) {
-            Err(name) => {
-                over.ending = Ending::failed(
-                    Reason::OutputInvalid,
-                    format!("output {name} is not UTF-8, so it has no place in a JSON array"),
-                )
-            }
-            Ok((grown, _)) if grown > MAX_OUTPUT_BYTES => {
-                over.ending =
-                    Ending::failed(Reason::OutputTooLarge, "the gathered outputs would be larger than 900 KiB");
-            }
-            Ok((grown, mut texts)) => {
-                size = grown;
-                arrays.iter_mut().for_each(|(name, array)| array[slot] = texts.remove(*name));
-            }
-        }
-    }
-    if size > MAX_OUTPUT_BYTES {
-        return Ok(false);
-    }
-    values::store_outputs(pass, run.number, &step.command.name, encode(&arrays)).map(|()| true)
 }

@@ -39,6 +39,7 @@ impl Slots {
             items += tries.len();
             open += tries.iter().chain([&state.tries]).filter(|tries| tries.is_open()).count();
         }
+        let open = open.saturating_sub(run.ungathered.values().sum());
         Self {
             parallelism: run.spec.spec.parallelism.map_or(usize::MAX, |limit| (limit as usize).saturating_sub(open)),
             operator: pass.world.neighbours.allowance(&pass.world.task.key),

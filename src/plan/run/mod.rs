@@ -4,6 +4,7 @@ mod command;
 mod expand;
 mod finish;
 mod gate;
+mod gather;
 mod inputs;
 mod items;
 mod launch;
@@ -15,7 +16,7 @@ mod tries;
 mod verdict;
 mod waiting;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 pub use finish::{abandon, close};
 
@@ -42,6 +43,8 @@ struct Going<'a> {
     stop: Option<Stop>,
     /// A stored failure has set off `failFast`.
     failing_fast: bool,
+    /// By command, how many items have ended but are still open, since their outputs wait to be gathered.
+    ungathered: BTreeMap<String, usize>,
     slots: launch::Slots,
     turn: when::Turn,
 }
@@ -145,8 +148,8 @@ fn take<'a>(pass: &mut Pass, spec: &'a Compiled, record: &'a Record) -> Option<G
         failed && !step.command.allow_failure
     };
     let failing_fast = spec.spec.fail_fast && spec.steps.iter().zip(&states).any(fails);
-    let (slots, turn) = Default::default();
-    Some(Going { spec, record, number, cause, states, stop, failing_fast, slots, turn })
+    let (ungathered, slots, turn) = Default::default();
+    Some(Going { spec, record, number, cause, states, stop, failing_fast, ungathered, slots, turn })
 }
 
 fn proceed(pass: &mut Pass, run: &mut Going) -> Planned<()> {

@@ -2,7 +2,7 @@
 //!
 //! Every step compares with what is there, so repeating all of it after a crash changes nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,8 @@ pub fn entries<'a>(step: &'a Step, ending: &Ending) -> impl Iterator<Item = &'a 
         .filter(move |entry| phase == CommandPhase::Succeeded || phase == CommandPhase::Failed && entry.on_failure)
 }
 
+type Versions<'a> = Vec<(u32, &'a ObjectMeta)>;
+
 /// One object, or one series of versions, to write.
 struct Target<'a> {
     entry: &'a Publish,
@@ -39,7 +41,7 @@ struct Target<'a> {
     /// The object, or its newest version.
     existing: Option<Bundle>,
     /// Its versions, oldest first.
-    versions: Vec<(u32, &'a ObjectMeta)>,
+    versions: Versions<'a>,
     /// Whether the command succeeded, so that what it did not write is no longer wanted.
     complete: bool,
 }
@@ -49,19 +51,15 @@ pub fn publish<'a, 'w: 'a>(pass: &mut Pass<'w>, run: &Going, step: &'a Step, end
     let written = inputs::stored(pass, run, step)?;
     let mut outputs = written.clone();
     // Nothing is written before every object is known to be ours or free.
-    for target in
-        targets(pass, step, ending, written)?.iter().rev().filter(|target| target.entry.update == Update::IfMissing)
-    {
-        if let Some(existing) = &target.existing {
-            let suffix = target.name.get(base(target.entry).1.len() + 1..).unwrap_or_default();
-            expand::adopt(
-                target.entry,
-                suffix,
-                &existing.data,
-                step.command.outputs.iter().map(|it| &it.name),
-                &mut outputs,
-            )
-            .or_else(|why| wait(Reason::PublishFailed, format!("{} {why}", target.name)))?;
+    let found = targets(pass, step, ending, written)?;
+    for targets in found.chunk_by(|one, other| std::ptr::eq(one.entry, other.entry)).rev() {
+        let entry = targets[0].entry;
+        if entry.update == Update::IfMissing {
+            let stored: Vec<_> =
+                targets.iter().filter_map(|it| Some((&*it.name, &it.existing.as_ref()?.data))).collect();
+            let declared = step.command.outputs.iter().map(|output| &output.name);
+            expand::adopt(entry, base(entry).1, &stored, declared, &mut outputs)
+                .or_else(|why| wait(Reason::PublishFailed, why))?;
         }
     }
     values::store_outputs(pass, run.number, &step.command.name, outputs.clone())?;
@@ -91,12 +89,26 @@ fn targets<'a, 'w: 'a>(
     for entry in entries(step, ending) {
         let (kind, name) = base(entry);
         let contents = expand::contents(entry, name, outputs).or_else(|why| fail(Reason::OutputInvalid, why))?;
+        let mut series = if entry.versioned { series(pass, &kind)? } else { HashMap::new() };
         targets.extend(contents.into_iter().filter(|(_, data)| complete || !data.is_empty()).map(|(name, data)| {
             let (command, kind) = (step.command.name.as_str(), kind.clone());
-            observe(pass, Target { entry, command, kind, name, data, existing: None, versions: Vec::new(), complete })
+            let versions = series.remove(&*name).unwrap_or_default();
+            observe(pass, Target { entry, command, kind, name, data, existing: None, versions, complete })
         }));
     }
     all(targets)
+}
+
+/// The versions that the Task has published, by the name of their series.
+fn series<'w>(pass: &mut Pass<'w>, kind: &Kind) -> Planned<HashMap<&'w str, Versions<'w>>> {
+    let mut series = HashMap::<_, Versions>::new();
+    for (_, meta) in ownership::published(pass, [kind.clone()])? {
+        if let Some((name, number)) = meta.name.as_deref().and_then(split_version) {
+            series.entry(name).or_default().push((number, meta));
+        }
+    }
+    series.values_mut().for_each(|versions| versions.sort_by_key(|(number, _)| *number));
+    Ok(series)
 }
 
 fn observe<'a, 'w: 'a>(pass: &mut Pass<'w>, mut target: Target<'a>) -> Planned<Target<'a>> {
@@ -107,11 +119,6 @@ fn observe<'a, 'w: 'a>(pass: &mut Pass<'w>, mut target: Target<'a>) -> Planned<T
         };
         return Ok(target);
     }
-    for (_, meta) in ownership::published(pass, [target.kind.clone()])? {
-        let version = meta.name.as_deref().and_then(split_version).filter(|(series, _)| *series == target.name);
-        target.versions.extend(version.map(|(_, number)| (number, meta)));
-    }
-    target.versions.sort_by_key(|(number, _)| *number);
     if let Some(name) = target.versions.last().and_then(|(_, meta)| meta.name.as_deref()) {
         target.existing = ours(pass, &target.kind, name)?.cloned();
     }

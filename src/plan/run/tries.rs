@@ -8,7 +8,7 @@ use super::{
     waiting::{self, Note},
 };
 use crate::{
-    api::{Command, CommandPhase, Duration, Ending, Kind, Reason, Retry, RetryCause, Tries, defaults, keys},
+    api::{Command, CommandPhase, Duration, Ending, Reason, Retry, RetryCause, Tries, defaults, keys},
     plan::{
         Urgency,
         pass::{Hold, Pass, Planned},
@@ -170,7 +170,7 @@ fn confirmed<'a>(pass: &mut Pass, name: &str, launch: Option<&'a Launch>) -> Pla
 fn has_certainly_stopped(pass: &mut Pass, name: &str, launch: Option<&Launch>, tries: &mut Tries) -> Planned<bool> {
     if let Some(job) = launch.and_then(|launch| launch.job.as_ref()).filter(|job| job.is_active() && job.stop.is_none())
     {
-        pass.write("stop the Job", Write::Patch(Kind::JOB, name.into(), pods::stop_job(&job.uid, Stop::Lost)))?;
+        pass.write("stop the Job", pods::stop_job(name, job, Stop::Lost))?;
     }
     let pod = launch.and_then(Launch::pod);
     if pod.is_some_and(|pod| pod.ambiguous || !pod.gone && pod.main == Container::Lost) {

@@ -80,4 +80,14 @@ pub struct Facts {
     pub launched: usize,
     /// The finalizer was put on the Task in this pass.
     pub newly_held: bool,
+    /// Nothing that the Task has an interest in has changed since a pass last looked.
+    pub undisturbed: bool,
+}
+
+impl Facts {
+    /// Whether a log was read. Unlike a pod's status, it may be gone when it is asked for again,
+    /// so what came of it cannot wait to be stored.
+    pub fn has_logs(&self) -> bool {
+        self.read.keys().any(|lookup| matches!(lookup, Lookup::AgentLog(_) | Lookup::Markers(_)))
+    }
 }
