@@ -139,8 +139,14 @@ impl Api {
         Ok(self.0.apiserver_version().await?.git_version)
     }
 
-    pub async fn serves(&self, group: &str) -> Result<bool> {
-        Ok(self.0.list_api_groups().await?.groups.iter().any(|served| served.name == group))
+    /// By resource, since Argo CD shares its group with Argo Workflows.
+    pub async fn serves(&self, resource: &str) -> Result<bool> {
+        match self.count(&path(None, resource)).await {
+            Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404) => {
+                Ok(false)
+            }
+            counted => counted.map(|_| true),
+        }
     }
 
     async fn page(&self, path: &str, query: &str) -> Result<List> {

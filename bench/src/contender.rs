@@ -23,15 +23,11 @@ pub enum Contender {
 impl Contender {
     pub async fn installed(api: &Api, tuned: bool) -> Result<Vec<Self>> {
         let tekton = if tuned { Self::TunedTekton } else { Self::Tekton };
-        let groups = [
-            ("baton.run", Self::Baton),
-            ("baton.run", Self::Jobs),
-            ("tekton.dev", tekton),
-            ("argoproj.io", Self::Argo),
-        ];
         let mut found = Vec::new();
-        for (group, contender) in groups {
-            if api.serves(group).await? {
+        for (resource, contender) in
+            [("tasks", Self::Baton), ("tasks", Self::Jobs), ("pipelineruns", tekton), ("workflows", Self::Argo)]
+        {
+            if api.serves(resource).await? {
                 found.push(contender);
             }
         }

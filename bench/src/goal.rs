@@ -40,8 +40,11 @@ pub struct Outcome {
     pub met: bool,
 }
 
-/// The verdicts on one of Baton's figures.
+/// The verdicts on a figure. Only Baton has goals.
 pub fn judge(results: &Results, case: &Case, series: &Series) -> Vec<Verdict> {
+    if series.contender != Contender::Baton {
+        return Vec::new();
+    }
     let stated = case.scenario.goals.iter().filter(|(figure, _)| *figure == series.figure).map(|(_, goal)| *goal);
     stated.chain([Goal::Linear]).filter_map(|goal| goal.judge(results, case, series)).collect()
 }

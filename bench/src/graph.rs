@@ -113,7 +113,7 @@ impl Graph {
             task
         });
         let pod = json!({"schedulerName": nodes.scheduler(), "automountServiceAccountToken": false});
-        let spec = json!({"pipelineSpec": {"tasks": tasks}, "taskRunTemplate": {"podTemplate": pod}});
+        let spec = json!({"timeouts": {"pipeline": "0"}, "pipelineSpec": {"tasks": tasks}, "taskRunTemplate": {"podTemplate": pod}});
         json!({"apiVersion": "tekton.dev/v1", "kind": "PipelineRun", "metadata": {"name": name}, "spec": spec})
     }
 

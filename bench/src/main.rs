@@ -89,16 +89,18 @@ async fn benchmark(options: &Options) -> Result<()> {
 /// Baton and bare Jobs take turns. A peer gets clusters without Baton, so that neither pays for the other.
 async fn measure_all(options: &Options, cases: &[Case], cluster: &mut Cluster, results: &mut Results) -> Result<()> {
     for setup in cluster.setups() {
-        for case in cases.iter().filter(|case| setup.suits(case.scenario)) {
+        for case in cases.iter().filter(|case| setup.suits(case.scenario) && !(options.reuse && case.scenario.last)) {
             let api = cluster.prepare(setup, false).await?;
             results.conditions.kubernetes = api.version().await?;
             let mut contenders = Contender::installed(&api, setup == Setup::TunedPeer).await?;
             ensure!(!contenders.is_empty(), "the cluster has neither Baton, Tekton nor Argo");
             contenders.retain(|contender| contender.takes_part_in(case.scenario));
             for contender in (0..options.repeats.get()).flat_map(|_| &contenders) {
-                let api = cluster.prepare(setup, case.scenario.fresh).await?;
-                let outcome = Trial::run(cluster, api, case, *contender).await;
-                if outcome.is_err() {
+                let outcome = match cluster.prepare(setup, case.scenario.fresh).await {
+                    Ok(api) => Trial::run(cluster, api, case, *contender).await,
+                    Err(error) => Err(error),
+                };
+                if outcome.is_err() || case.scenario.last {
                     cluster.spoil();
                 }
                 results.add(case, *contender, outcome);

@@ -40,16 +40,23 @@ fn conditions(Conditions { processor, cores, kubernetes, build, rate_limit, repe
         None => "a cluster that was already in use".into(),
     };
     let mut text = format!("{cores} cores of {processor}; Kubernetes {kubernetes}; {cluster}; a {build} build.\n");
-    text += &format!("Each figure is the median of {repeats}, with the lowest and the highest.\n");
+    text += &format!(
+        "Each figure is the median of {repeats} trials, less any that failed, with the lowest and the highest.\n"
+    );
     if *shrink > 1 {
         text += &format!("**Sizes were divided by {shrink}, so the verdicts say nothing about the goals.**\n");
     }
     text
 }
 
+/// Each of a case's figures once: Baton's own, where it has one.
 fn figures<'a>(results: &'a Results, case: &Case) -> impl Iterator<Item = &'a Series> + use<'a> {
     let name = case.name();
-    results.series.iter().filter(move |series| series.case == name && series.contender == Contender::Baton)
+    let own = move |series: &&Series| {
+        series.contender == Contender::Baton || results.find(&series.case, Contender::Baton, series.figure).is_none()
+    };
+    let mut seen = BTreeSet::new();
+    results.series.iter().filter(move |series| series.case == name && own(series) && seen.insert(series.figure))
 }
 
 fn table(results: &Results, cases: &[&Case], title: &str) -> String {

@@ -54,7 +54,7 @@ impl<'a> Trial<'a> {
             api,
             contender,
             nodes: case.scenario.nodes,
-            fresh: case.scenario.fresh,
+            fresh: case.scenario.fresh && !cluster.reused,
             size: case.size,
             folder: env::temp_dir().join(&namespace),
             namespace,
@@ -165,7 +165,7 @@ impl<'a> Trial<'a> {
         let mut names = HashSet::new();
         while names.len() < count {
             let row = rows.try_next().await?.context("the watch ended")?;
-            ensure!(!row.shows(failed) && !row.shows("Error"), "the work failed: {row:?}");
+            ensure!(word == failed || !row.shows(failed) && !row.shows("Error"), "the work failed: {row:?}");
             if row.shows(word) && names.insert(row.name().to_owned()) {
                 self.progress();
             }

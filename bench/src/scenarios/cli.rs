@@ -28,6 +28,7 @@ pub const ALL: &[Scenario] = &[
     Scenario::new(Cli, "requests", "requests to N Tasks", &[20, 200], |it| Box::pin(requests(it))),
     Scenario::new(Cli, "large", "one Task of N commands in layers of 25", &[100, 1000], |it| Box::pin(large(it))),
     Scenario::new(Cli, "logs", "N logs of 5,000 lines, real containers", &[2, 20], |it| Box::pin(logs(it))).real(),
+    Scenario::new(Cli, "uninstall", "N finished Tasks", &[50, 500], |it| Box::pin(uninstall(it))).fresh().last(),
 ];
 
 /// Times `baton`, and checks that it printed `expected`.
@@ -99,8 +100,9 @@ async fn requests(trial: &Trial<'_>) -> Result<()> {
 
     let file = trial.file("tasks.yaml", &trial.tasks(&json!({})))?;
     trial.program("kubectl", &["replace", "-f", &file]).await?;
-    request("wait").await?;
+    trial.until_pods(trial.size).await;
     trial.expect_pods(trial.size).await?;
+    request("wait").await?;
     request("run --wait").await?;
     trial.expect_pods(2 * trial.size).await.map(drop)
 }
@@ -147,4 +149,13 @@ async fn logs(trial: &Trial<'_>) -> Result<()> {
     let folder = trial.folder.join("logs");
     baton(trial, "logs --dir", &["logs", "task", "--dir", &folder.to_string_lossy()], "").await?;
     check(fs::read_dir(folder)?.map(|file| fs::read_to_string(file?.path())).collect::<Result<_, _>>()?)
+}
+
+async fn uninstall(trial: &Trial<'_>) -> Result<()> {
+    trial.create("tasks", &trial.tasks(&json!({}))).await?;
+    trial.until(trial.size, "Succeeded").await?;
+    trial.expect_pods(trial.size).await?;
+    let printed = trial.time("uninstall", trial.cluster.run(&trial.cluster.baton, &["uninstall"])).await?;
+    ensure!(printed.contains(&format!(" {} Tasks", trial.size)), "`baton uninstall` printed: {printed}");
+    Ok(())
 }

@@ -83,6 +83,8 @@ async fn finished(trial: &Trial<'_>) -> Result<()> {
     rest(trial).await?;
     trial.expect_pods(trial.size + 1).await?;
     trial.record(RESTARTED, Unit::Megabytes, trial.controller().await?.peak_megabytes()?);
+    let writes = trial.controller().await?.writes(&trial.api).await?;
+    trial.record("all writes since the restart, those of the Lease too", Unit::Count, writes);
     let after = versions(trial).await?;
     let changed: HashSet<_> = before.symmetric_difference(&after).map(|(resource, name, _)| (resource, name)).collect();
     trial.record(REWRITTEN, Unit::Count, changed.len() as f64);

@@ -1,6 +1,6 @@
 //! Each other feature, used a little and ten times as much.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{
@@ -14,49 +14,19 @@ use crate::{
 };
 
 pub const ALL: &[Scenario] = &[
-    Scenario::new(Wide, "outputs", "an output of N KiB, real containers", &[89, 890], |it| Box::pin(outputs(it)))
-        .real(),
-    Scenario::new(Wide, "publish", "N Secrets published, real containers", &[10, 100], |it| Box::pin(publish(it)))
-        .real(),
     Scenario::new(Wide, "retry", "N attempts, real containers", &[2, 20], |it| Box::pin(retry(it))).real(),
     Scenario::new(Wide, "when", "N commands with a `when`, half skipped", &[100, 1000], |it| Box::pin(when(it))),
+    Scenario::new(Wide, "handlers", "N commands: half fail, and each of those has a handler", &[100, 1000], |it| {
+        Box::pin(handlers(it))
+    }),
+    Scenario::new(Wide, "prune", "the Jobs of N items, under a lock, that outlive their TTL", &[200, 2000], |it| {
+        Box::pin(prune(it))
+    }),
     Scenario::new(Wide, "matrix", "a matrix of N items, 20 at a time", &[100, 1000], |it| Box::pin(matrix(it))),
     Scenario::new(Wide, "rerun", "N Tasks rerun by one Secret", &[50, 500], |it| Box::pin(rerun(it))),
     Scenario::new(Wide, "object", "N Tasks that wait for one Job", &[50, 500], |it| Box::pin(object(it))),
     Scenario::new(Wide, "cleanup", "deleting N Tasks with a `Delete` command", &[50, 500], |it| Box::pin(cleanup(it))),
 ];
-
-async fn outputs(trial: &Trial<'_>) -> Result<()> {
-    let bytes = trial.size * 1024;
-    let write = format!(r#"head -c {bytes} /dev/urandom | base64 | head -c {bytes} >"$BATON_OUTPUTS/data""#);
-    let commands = json!([
-        {"name": "write", "command": ["sh", "-c", write], "outputs": [{"name": "data", "exact": true}]},
-        {
-            "name": "read",
-            "script": format!(r#"test "$(wc -c <"$BATON_INPUTS/data")" = {bytes}"#),
-            "inputs": [{"name": "data", "as": "File", "output": {"command": "write", "name": "data"}}],
-        },
-    ]);
-    one_task(trial, json!({"commands": commands}), 2).await?;
-    let value = trial.time("`baton outputs`", trial.program("baton", &["outputs", "task", "write", "data"])).await?;
-    ensure!(value.len() == bytes, "`baton outputs` printed {} of {bytes} bytes", value.len());
-    Ok(())
-}
-
-async fn publish(trial: &Trial<'_>) -> Result<()> {
-    let users: Value = (0..trial.size).map(|user| (user.to_string(), json!({"password": "secret"}))).collect();
-    let command = json!({
-        "name": "users",
-        "script": format!(r#"echo '{users}' >"$BATON_OUTPUTS/users""#),
-        "outputs": [{"name": "users"}],
-        "publish": [{"secret": "user", "expand": "Objects"}],
-    });
-    one_task(trial, json!({"commands": [command]}), 1).await?;
-    let secrets = trial.api.list(&trial.path("secrets")).await?;
-    let published = secrets.iter().filter(|secret| secret.name.starts_with("user-")).count();
-    ensure!(published == trial.size, "{published} Secrets were published");
-    Ok(())
-}
 
 async fn retry(trial: &Trial<'_>) -> Result<()> {
     let retry = json!({"limit": trial.size - 1, "backoff": "1ms", "maxBackoff": "1ms"});
@@ -73,6 +43,37 @@ async fn when(trial: &Trial<'_>) -> Result<()> {
         command["when"] = format!("{index} % 2 == int(params.PARITY)").into();
     }
     one_task(trial, spec, trial.size.div_ceil(2)).await
+}
+
+async fn handlers(trial: &Trial<'_>) -> Result<()> {
+    let pair = |index: usize| {
+        let name = graph::command_name(index);
+        let handler =
+            json!({"name": format!("undo-{name}"), "command": ["true"], "runOn": "Failure", "dependsOn": [name]});
+        [json!({"name": name, "command": ["false"]}), handler]
+    };
+    let commands: Vec<Value> = (0..trial.size / 2).flat_map(pair).collect();
+    let file = trial.file("task.yaml", &[trial.task("task", json!({"commands": commands}))])?;
+    let run = async {
+        trial.program("kubectl", &["apply", "--server-side", "-f", &file]).await?;
+        trial.until(1, "Failed").await
+    };
+    trial.time(TIME, run).await?;
+    trial.expect_pods(trial.size / 2).await.map(drop)
+}
+
+async fn prune(trial: &Trial<'_>) -> Result<()> {
+    let command = json!({"name": "each", "command": ["true"], "forEach": {"items": vec!["item"; trial.size]}});
+    let spec = json!({"lock": {"name": "shared"}, "workspace": {"size": "1Mi"}, "commands": [command]});
+    trial.create("tasks", &[trial.task("task", spec)]).await?;
+    trial.until(1, "Succeeded").await?;
+    trial.expect_pods(trial.size).await?;
+    let expire = async {
+        let patch = r#"--patch={"spec": {"ttlAfterFinished": "1s"}}"#;
+        trial.program("kubectl", &["patch", "tasks.baton.run/task", "--type=merge", patch]).await?;
+        trial.emptied(&["jobs", "pods"]).await
+    };
+    trial.time(TIME, expire).await
 }
 
 async fn matrix(trial: &Trial<'_>) -> Result<()> {

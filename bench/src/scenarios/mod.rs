@@ -5,6 +5,7 @@ mod cost;
 mod features;
 mod shapes;
 mod speed;
+mod values;
 
 use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
@@ -71,6 +72,8 @@ pub struct Scenario {
     pub rivals: Rivals,
     /// Whether it needs a controller that has done nothing yet, because it reads its memory.
     pub fresh: bool,
+    /// Whether it leaves the cluster without a controller.
+    pub last: bool,
     /// By the name of the figure.
     pub goals: &'static [(&'static str, Goal)],
     pub run: Run,
@@ -80,7 +83,7 @@ impl Scenario {
     /// Baton alone on simulated nodes, with no goal but to grow in line with its size.
     const fn new(group: Group, name: &'static str, about: &'static str, sizes: &'static [usize], run: Run) -> Self {
         let (nodes, rivals) = (Nodes::Simulated, Rivals::None);
-        Self { name, about, group, sizes, by_default: &[], nodes, rivals, fresh: false, goals: &[], run }
+        Self { name, about, group, sizes, by_default: &[], nodes, rivals, fresh: false, last: false, goals: &[], run }
     }
 
     const fn real(self) -> Self {
@@ -89,6 +92,10 @@ impl Scenario {
 
     const fn fresh(self) -> Self {
         Self { fresh: true, ..self }
+    }
+
+    const fn last(self) -> Self {
+        Self { last: true, ..self }
     }
 
     const fn against(self, rivals: Rivals) -> Self {
@@ -133,7 +140,7 @@ impl Case {
 }
 
 fn cases(shrink: usize) -> impl Iterator<Item = Case> {
-    let scenarios = [speed::ALL, cost::ALL, shapes::ALL, features::ALL, cli::ALL].into_iter().flatten();
+    let scenarios = [speed::ALL, cost::ALL, shapes::ALL, values::ALL, features::ALL, cli::ALL].into_iter().flatten();
     scenarios.flat_map(move |scenario| {
         // Nothing shrinks below 2, the shortest chain.
         scenario.sizes.iter().map(move |&nominal| Case {

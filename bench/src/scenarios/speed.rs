@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, collections::HashMap, time::Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use baton_operator::api::keys;
 use futures::{TryStreamExt, future, stream};
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use crate::{
     controller::machine_cpu_milliseconds,
     driver,
     goal::Goal::{AtMost, AtMostFor, Beats, Near},
-    graph::{Graph, command_name},
+    graph::{self, Graph, command_name},
     results::{Unit, quantile},
     trial::Trial,
 };
@@ -24,6 +24,8 @@ const MEMORY: &str = "peak memory";
 const WRITES: &str = "operator writes a command";
 const P50: &str = "container's end to next Job, p50";
 const P99: &str = "container's end to next Job, p99";
+/// How much later one watch may tell of something than another.
+const WATCH_SKEW_MS: f64 = 250.0;
 
 pub const ALL: &[Scenario] = &[
     Scenario::new(Goals, "chain", "a chain of N commands, real containers", &[10, 50], |it| Box::pin(chain(it)))
@@ -74,6 +76,9 @@ pub const ALL: &[Scenario] = &[
         Box::pin(graphs(it, Graph::parallel(it.size), 1))
     })
     .by_default(&[100]),
+    Scenario::new(Goals, "floor", "N Jobs without Baton, until their pods have ended", &[100, 200, 1000, 2000], |it| {
+        Box::pin(floor(it))
+    }),
     Scenario::new(Goals, "foreach", "`forEach` over N items, simulated nodes", &[200, 1000, 2000, 10000], |it| {
         Box::pin(for_each(it))
     })
@@ -86,6 +91,7 @@ async fn chain(trial: &Trial<'_>) -> Result<()> {
         return work.await;
     }
     let ((), gaps) = tokio::try_join!(work, handovers(trial))?;
+    ensure!(quantile(&gaps, 0.0) > -WATCH_SKEW_MS, "a command started before the one that it depends on had ended");
     trial.record(P50, Unit::Milliseconds, quantile(&gaps, 0.5));
     trial.record(P99, Unit::Milliseconds, quantile(&gaps, 0.99));
     Ok(())
@@ -119,6 +125,16 @@ async fn for_each(trial: &Trial<'_>) -> Result<()> {
     let items: Vec<String> = (0..trial.size).map(|item| item.to_string()).collect();
     let spec = json!({"commands": [{"name": "each", "command": ["true"], "forEach": {"items": items}}]});
     measure(trial, trial.size, submit(trial, &[trial.task("items", spec)])).await
+}
+
+/// How the cluster's own time apiece grows, when nothing waits for `Complete`.
+async fn floor(trial: &Trial<'_>) -> Result<()> {
+    let job = |index| graph::job(&format!("job-{index}"), trial.nodes, json!({"command": ["true"]}));
+    let (jobs, start) = ((0..trial.size).map(job).collect::<Vec<_>>(), Instant::now());
+    trial.create("jobs", &jobs).await?;
+    trial.until_pods(trial.size).await;
+    trial.record_for(Jobs, TIME, Unit::Seconds, start.elapsed().as_secs_f64());
+    trial.expect_pods(trial.size).await.map(drop)
 }
 
 async fn graphs(trial: &Trial<'_>, graph: Graph, copies: usize) -> Result<()> {
