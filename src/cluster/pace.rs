@@ -65,6 +65,11 @@ impl Pace {
         self.waiting.remove(key);
     }
 
+    /// Whether nothing may wait any more.
+    pub fn is_hurried(&self) -> bool {
+        self.hurried
+    }
+
     /// Lets nothing wait from now on, and gives the Tasks that do.
     pub fn hurry(&mut self) -> impl Iterator<Item = TaskKey> {
         self.hurried = true;

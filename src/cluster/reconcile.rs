@@ -1,7 +1,7 @@
 //! Gives a Task its pass, and queues the next one.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
@@ -68,12 +68,13 @@ impl<A: Api, H: Host> Reconciler<A, H> {
         locked(&self.cache)
     }
 
-    /// Has every status stored at once from now on, and leaves in the queue only the Tasks that have
-    /// one waiting. After an uninstall, no finalizer keeps what the status lacks.
+    /// Has every status stored at once from now on, and leaves in the queue only the Tasks that may
+    /// have one waiting. After an uninstall, no finalizer keeps what the status lacks.
     pub fn wind_up(&self) {
         let mut cache = self.cache();
         cache.queue.close();
         locked(&self.pace).hurry().for_each(|key| cache.queue.wake(&key));
+        locked(&self.memos).keys().collect::<BTreeSet<_>>().into_iter().for_each(|key| cache.queue.wake(key));
     }
 
     /// Makes a pass over a Task that the cache's queue has given out. A failed one is queued again.

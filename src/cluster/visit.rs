@@ -35,7 +35,7 @@ pub struct Memo {
     /// The record, and the facts that are `needed_again`.
     read: Vec<(Lookup, Result<Fact, Refusal>)>,
     needed_again: BTreeSet<Lookup>,
-    /// The last pass came to its end, so it saw all that the Task has an interest in.
+    /// The last pass came to its end and no read was refused, so it saw all that the Task has an interest in.
     informed: bool,
     newly_held: bool,
     written_at: Timestamp,
@@ -100,9 +100,11 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
         }
         let undisturbed = self.cache().take_calm(self.key) & std::mem::take(&mut memo.informed);
         let read = std::mem::take(&mut memo.read).into_iter().collect();
-        let mut facts = Facts { read, newly_held: memo.newly_held, undisturbed, ..Facts::default() };
+        let hurried = locked(&self.reconciler.pace).is_hurried();
+        let mut facts = Facts { read, newly_held: memo.newly_held, undisturbed, hurried, ..Facts::default() };
         let rest = self.plan_through(memo, &mut facts).await;
         memo.newly_held = facts.newly_held;
+        memo.informed &= facts.read.values().all(Result::is_ok);
         facts.read.retain(|lookup, fact| match fact {
             Ok(Fact::Record(record)) => record.is_ok(),
             fact => fact.is_ok() && memo.needed_again.contains(lookup),

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     pass::{Hold, Pass, Planned, wait},
     readiness, watched,
-    world::{Interest, Neighbours, TaskKey, TaskView, World},
+    world::{Interest, Neighbours, TaskKey, TaskView},
 };
 use crate::{
     api::{Cause, Dependency, Outcome, Reason, TaskSpec},
@@ -21,6 +21,11 @@ pub const SETTLING: SignedDuration = SignedDuration::from_secs(5);
 pub(super) fn check(pass: &mut Pass, spec: &Compiled, cause: Cause) -> Planned<()> {
     let task = pass.world.task;
     pass.interests.extend(task.relations.upstream.iter().cloned().map(Interest::Task));
+    if let Some(path) = path(pass.world.neighbours, task, &task.key) {
+        pass.interests.extend(path.iter().map(|key| Interest::Task((*key).clone())));
+        let names: Vec<String> = path.iter().map(|key| key.seen_from(pass.namespace())).collect();
+        return wait(Reason::DependencyCycle, format!("Tasks depend on each other in a cycle: {}", names.join(" -> ")));
+    }
     let holds: Vec<Hold> = spec.dependencies.iter().filter_map(|entry| one(pass, spec, entry, cause).err()).collect();
     let order = [
         Reason::DependencyFailed,
@@ -32,24 +37,7 @@ pub(super) fn check(pass: &mut Pass, spec: &Compiled, cause: Cause) -> Planned<(
         Hold::Wait(reason, _) => 1 + order.iter().position(|grave| grave == reason).unwrap_or(order.len()),
         _ => 0,
     };
-    let gravest = holds.into_iter().min_by_key(rank);
-    if !waits_as_before(pass, gravest.as_ref())
-        && let Some(path) = path(pass.world.neighbours, task, &task.key)
-    {
-        pass.interests.extend(path.iter().map(|key| Interest::Task((*key).clone())));
-        let names: Vec<String> = path.iter().map(|key| key.seen_from(pass.namespace())).collect();
-        return wait(Reason::DependencyCycle, format!("Tasks depend on each other in a cycle: {}", names.join(" -> ")));
-    }
-    gravest.map_or(Ok(()), Err)
-}
-
-/// Such a Task need not search all that is upstream of it again: the Task whose change closes a
-/// cycle finds it, and stalls the others.
-fn waits_as_before(pass: &Pass, hold: Option<&Hold>) -> bool {
-    let World { task, status, neighbours, .. } = *pass.world;
-    matches!(hold, Some(Hold::Wait(Reason::DependencyNotReady, _)))
-        && (status.reason, status.observed_generation) == (Some(Reason::DependencyNotReady), task.generation)
-        && upstream_of(neighbours, task).all(|upstream| upstream.standing.blocked.is_none())
+    holds.into_iter().min_by_key(rank).map_or(Ok(()), Err)
 }
 
 /// Whether `dependent` may depend on `upstream`, or even know that it exists.

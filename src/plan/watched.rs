@@ -38,8 +38,10 @@ pub fn changed(pass: &mut Pass, spec: &Compiled) -> Planned<Option<Cause>> {
         && stored.observed_generation == pass.world.task.generation
         && matches!(known, None | Some(Cause::InputChange | Cause::DependencyRun))
     {
-        watch(pass, spec);
-        return Ok(known);
+        let (tasks, reads) = watch(pass, spec);
+        if stored.journal.watched.len() == tasks.len() + reads.len() {
+            return Ok(known);
+        }
     }
     let mut key = [0; 32];
     if spec.spec.rerun_on.contains(&RerunOn::InputChange) {

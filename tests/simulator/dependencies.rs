@@ -125,9 +125,9 @@ fn tasks_that_are_waiting_learn_of_a_cycle_that_another_closes() {
         for (upstream, reason) in
             [("gate", "DependencyNotReady"), ("c", "DependencyCycle"), ("gate", "DependencyNotReady")]
         {
-            apply(&mut sim, "a", &format!("dependsOn: [{{task: {upstream}}}],"), "");
+            apply(&mut sim, "a", &format!("suspend: {}, dependsOn: [{{task: {upstream}}}],", seed % 2 == 0), "");
             sim.settle();
-            assert_eq!(names.map(|name| sim.status(name).reason.unwrap().to_string()), [reason; 3]);
+            assert_eq!(["b", "c"].map(|name| sim.status(name).reason.unwrap().to_string()), [reason; 2]);
         }
     }
 }

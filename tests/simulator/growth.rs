@@ -113,3 +113,64 @@ fn pods_outside_the_scope_are_forgotten_when_they_go() {
     sim.settle();
     assert_eq!(sim.remembered_pods(), 0);
 }
+
+/// Goes on until this many items of a long `forEach`, one at a time, have ended.
+fn gathering(settings: &str, ended: usize) -> Sim {
+    let mut sim = brisk();
+    sim.kubernetes.fixed_output = Some("x".into());
+    let each = json!({"items": vec!["x"; 5000], "parallelism": 1});
+    sim.apply("t", &format!("{{{settings} commands: [{{name: a, forEach: {each}, outputs: [{{name: o}}]}}]}}"));
+    while sim.kubernetes.ledger.starts.len() < ended {
+        sim.run_a_little(2);
+    }
+    sim.kubernetes.no_nodes = true;
+    sim.run_for(1);
+    sim
+}
+
+fn gathered(sim: &Sim) -> u32 {
+    sim.status("t").commands["a"].items.as_ref().unwrap().succeeded
+}
+
+#[test]
+fn outputs_do_not_wait_to_be_gathered_past_a_shutdown_or_with_fail_fast() {
+    let mut sim = gathering("", 3);
+    assert_eq!(gathered(&sim), 1);
+    sim.wind_up();
+    sim.run_for(0);
+    assert_eq!(gathered(&sim), 3);
+    assert_eq!(gathered(&gathering("failFast: true,", 3)), 3);
+}
+
+const WATCHING: &str = "{rerunOn: [InputChange], commands: [
+    {name: a, args: ['0', '5']},
+    {name: b, dependsOn: [a], inputs: [{name: IN, secret: {name: s, key: k}}], args: ['0', '60']}]}";
+
+#[test]
+fn a_run_notes_a_source_that_it_used_before_the_watch_told_of_it() {
+    let mut sim = brisk();
+    sim.apply("t", WATCHING);
+    sim.run_for(2);
+    sim.speeds[3] = 0.0;
+    for value in ["first", "second"] {
+        sim.put_secret("s", "k", value);
+        sim.run_for(10);
+    }
+    sim.speeds[3] = 1.0;
+    sim.settle();
+    assert_eq!(sim.ran(), "a b a b");
+}
+
+#[test]
+fn a_source_that_could_not_be_read_during_a_run_is_read_again() {
+    let mut sim = brisk();
+    sim.put_secret("s", "k", "first");
+    sim.apply("t", WATCHING);
+    sim.run_for(10);
+    sim.server().hidden = Some("s");
+    sim.put_secret("s", "k", "second");
+    sim.run_for(1);
+    sim.server().hidden = None;
+    sim.run_for(10);
+    assert!(sim.status("t").pending.is_some());
+}

@@ -28,6 +28,8 @@ pub struct Server {
     pub calls: BTreeMap<String, usize>,
     /// Kinds and name prefixes that the operator may not create or replace.
     pub refused: Vec<(&'static str, &'static str)>,
+    /// The name of an object that the operator may not read.
+    pub hidden: Option<&'static str>,
     /// The next creation of this kind takes effect, and gets no answer.
     pub unanswered: Option<&'static str>,
     version: u64,
@@ -70,6 +72,7 @@ impl Server {
             writes: 0,
             calls: [].into(),
             refused: vec![],
+            hidden: None,
             unanswered: None,
             version: 0,
         }
@@ -173,6 +176,9 @@ impl Server {
             && self.refused.iter().any(|(kind, prefix)| *kind == key.0 && key_of(object).2.starts_with(prefix))
         {
             return Err(Failure::Refused(Refusal { code: 403, message: "exceeded quota".into() }));
+        }
+        if self.hidden == Some(call.name) {
+            return Err(Failure::Refused(Refusal { code: 403, message: "forbidden".into() }));
         }
         let reads = matches!(call.verb, Verb::Get | Verb::List(_) | Verb::ListMetadata(..) | Verb::Log(_));
         self.writes += usize::from(!reads);

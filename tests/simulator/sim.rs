@@ -277,6 +277,11 @@ impl Sim {
         self.operator.reconciler.cache().admit("ns", admitted);
     }
 
+    /// Tells the operator that it is about to be stopped.
+    pub fn wind_up(&self) {
+        self.operator.reconciler.wind_up();
+    }
+
     pub fn has_event(&self, part: &str) -> bool {
         self.link.events.borrow().iter().any(|event| event.contains(part))
     }

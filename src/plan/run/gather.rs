@@ -18,10 +18,12 @@ use crate::{
 
 /// Whether items that have ended may wait for more to join them. The arrays are written whole, so
 /// the more items there are, the less often. Meanwhile the pods hold the outputs.
-pub fn can_wait(pass: &mut Pass, items: &Items, ended: &[(u32, Over)]) -> bool {
+pub fn can_wait(pass: &mut Pass, run: &Going, step: &Step, items: &Items, ended: &[(u32, Over)]) -> bool {
     let patience = SignedDuration::from_millis(items.total.into());
     let earliest = ended.iter().map(|(_, over)| over.at).min().flatten();
-    ended.iter().all(|(_, over)| over.ending == Ending::SUCCEEDED)
+    // An item can still fail when it is gathered, and then `failFast` must have started no other.
+    !(run.spec.spec.fail_fast || run.stop_for(step).is_some() || pass.world.facts.hurried)
+        && ended.iter().all(|(_, over)| over.ending == Ending::SUCCEEDED)
         && ended.len() < ((items.total - items.succeeded - items.failed) as usize).min(MAX_OPEN_ITEMS / 2)
         && !pass.world.facts.has_logs()
         && earliest.is_some_and(|at| !pass.exceeded(at, patience))

@@ -65,7 +65,7 @@ pub fn follow(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut Command
         items.set_tries(index, tries);
     }
     // The first item is not held back, so that a refusal to store outputs shows early.
-    let can_wait = state.stored && run.stop_for(step).is_none() && gather::can_wait(pass, &items, &ended);
+    let can_wait = state.stored && gather::can_wait(pass, run, step, &items, &ended);
     let ungathered = if can_wait { std::mem::take(&mut ended).len() } else { 0 };
     run.ungathered.insert(step.command.name.clone(), ungathered);
     let has_news = ended.iter().any(|(_, over)| over.ending == Ending::SUCCEEDED);

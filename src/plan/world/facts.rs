@@ -82,6 +82,8 @@ pub struct Facts {
     pub newly_held: bool,
     /// Nothing that the Task has an interest in has changed since a pass last looked.
     pub undisturbed: bool,
+    /// The operator is shutting down, so no result may wait to be stored.
+    pub hurried: bool,
 }
 
 impl Facts {
