@@ -1,10 +1,10 @@
 //! How fast graphs run, and what that costs the controller.
 
-use std::{cell::Cell, collections::HashMap, time::Instant};
+use std::{cell::Cell, collections::HashMap, slice, time::Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use baton_operator::api::keys;
-use futures::{TryStreamExt, future, stream};
+use baton_operator::api::{defaults, keys};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use serde_json::{Value, json};
 
 use super::{Group::Goals, Nodes, Rivals, Scenario, TIME};
@@ -16,7 +16,7 @@ use crate::{
     goal::Goal::{AtMost, AtMostFor, Beats, Near},
     graph::{self, Graph, command_name},
     results::{Unit, quantile},
-    trial::Trial,
+    trial::{AT_ONCE, Trial},
 };
 
 const CPU: &str = "controller CPU a command";
@@ -76,7 +76,7 @@ pub const ALL: &[Scenario] = &[
         Box::pin(graphs(it, Graph::parallel(it.size), 1))
     })
     .by_default(&[100]),
-    Scenario::new(Goals, "floor", "N Jobs without Baton, until their pods have ended", &[100, 200, 1000, 2000], |it| {
+    Scenario::new(Goals, "floor", "N Jobs without Baton, 100 at a time", &[100, 200, 1000, 2000], |it| {
         Box::pin(floor(it))
     }),
     Scenario::new(Goals, "foreach", "`forEach` over N items, simulated nodes", &[200, 1000, 2000, 10000], |it| {
@@ -127,11 +127,15 @@ async fn for_each(trial: &Trial<'_>) -> Result<()> {
     measure(trial, trial.size, submit(trial, &[trial.task("items", spec)])).await
 }
 
-/// How the cluster's own time apiece grows, when nothing waits for `Complete`.
+/// How the cluster's own time apiece grows: Jobs as a `forEach` makes them, with no wait for `Complete`.
 async fn floor(trial: &Trial<'_>) -> Result<()> {
     let job = |index| graph::job(&format!("job-{index}"), trial.nodes, json!({"command": ["true"]}));
     let (jobs, start) = ((0..trial.size).map(job).collect::<Vec<_>>(), Instant::now());
-    trial.create("jobs", &jobs).await?;
+    let create = async |(index, job): (usize, &Value)| {
+        trial.until_pods((index + 1).saturating_sub(defaults::ITEM_PARALLELISM as usize)).await;
+        trial.create("jobs", slice::from_ref(job)).await
+    };
+    stream::iter(jobs.iter().enumerate()).map(Ok).try_for_each_concurrent(AT_ONCE, create).await?;
     trial.until_pods(trial.size).await;
     trial.record_for(Jobs, TIME, Unit::Seconds, start.elapsed().as_secs_f64());
     trial.expect_pods(trial.size).await.map(drop)
