@@ -6,6 +6,7 @@ mod api;
 mod apply;
 pub mod cache;
 mod client;
+mod commit;
 mod observe;
 mod pace;
 mod reconcile;

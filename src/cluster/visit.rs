@@ -9,12 +9,11 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 
-use super::{Api, Call, Failure, Host, Reconciler, Report, Verb, apply, cache::Cache, reconcile::locked};
+use super::{Api, Call, Failure, Host, Reconciler, Verb, apply, cache::Cache, commit::Next, reconcile::locked};
 use crate::{
     api::{Kind, TaskStatus},
     plan::{
-        self, Commit, Plan, Urgency,
-        events::Transition,
+        self, Plan, Urgency,
         world::{Fact, Facts, Lookup, Refusal, TaskKey, TaskView, World, Write},
     },
     spec::{self, Compiled, Problem},
@@ -44,6 +43,11 @@ pub struct Memo {
 }
 
 impl Memo {
+    /// Notes that this status was stored as this text.
+    pub fn stored(&mut self, text: Arc<RawValue>, status: Arc<TaskStatus>, now: Timestamp) {
+        (self.status, self.written_at) = (Some((text, status)), now);
+    }
+
     /// Drops what is quickly made again from the Task's text, and takes ten times its room.
     pub fn shrink(&mut self) {
         self.spec.take_if(|(text, _)| text.get().len() < QUICKLY_PARSED_BYTES);
@@ -58,6 +62,15 @@ type Parsed<T> = (Arc<RawValue>, Arc<T>);
 pub struct Doubts {
     pub task: bool,
     pub jobs: Vec<String>,
+}
+
+/// What a plan starts from, besides the cache and the facts.
+#[derive(Clone, Copy)]
+pub struct Basis<'a> {
+    pub task: &'a TaskView,
+    pub spec: &'a Result<Arc<Compiled>, Vec<Problem>>,
+    pub status: &'a TaskStatus,
+    pub entropy: [u8; 32],
 }
 
 /// How a pass ends.
@@ -146,7 +159,8 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
                 task.parsed_status().map_err(|it| Failure::Unsure(it.to_string()))
             })?;
             let now = self.host().now();
-            match self.plan(&task, &spec, &status, facts, now, entropy) {
+            let basis = Basis { task: &task, spec: &spec, status: &status, entropy };
+            match self.plan(basis, facts, now) {
                 Plan::Read(lookups) => self.read_all(lookups, facts).await?,
                 Plan::Write(writes) => self.write_all(Some(&task), writes, facts).await?,
                 // Whether another run is due must not be told from a watch, which may be behind.
@@ -166,7 +180,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
                         return Ok(Rest { wake_at: Some(rest.wake_at.map_or(due, |time| time.min(due))), ..rest });
                     }
                     memo.needed_again.clear();
-                    if self.commit(&task, &status, *commit, memo, facts).await? && urgency != Urgency::First {
+                    if self.commit(basis, *commit, memo, facts).await? == Next::Rest {
                         memo.informed = true;
                         return Ok(rest);
                     }
@@ -177,15 +191,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
     }
 
     /// Plans, and takes what the plan counts on before any other Task can.
-    fn plan(
-        &self,
-        task: &TaskView,
-        spec: &Result<Arc<Compiled>, Vec<Problem>>,
-        status: &TaskStatus,
-        facts: &Facts,
-        now: Timestamp,
-        entropy: [u8; 32],
-    ) -> Plan {
+    pub(super) fn plan(&self, Basis { task, spec, status, entropy }: Basis, facts: &Facts, now: Timestamp) -> Plan {
         let mut cache = self.cache();
         let (settings, launches) = (&self.reconciler.settings, cache.launches(self.key));
         let has_record = cache.has_record(self.key);
@@ -219,49 +225,6 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
         plan
     }
 
-    /// False if the record was refused, so that the status must be planned anew.
-    async fn commit(
-        &self,
-        task: &TaskView,
-        old: &TaskStatus,
-        commit: Commit,
-        memo: &mut Memo,
-        facts: &mut Facts,
-    ) -> Result<bool, Failure> {
-        if let Some(record) = commit.record {
-            let saved = self.save(record).await;
-            match saved {
-                Ok(record) => drop(facts.read.insert(Lookup::Record, Ok(Fact::Record(Arc::new(Ok(record)))))),
-                Err(Failure::Refused(refusal)) => {
-                    facts.record_refusal = Some(refusal);
-                    return Ok(false);
-                }
-                Err(failure) => {
-                    facts.read.remove(&Lookup::Record);
-                    return Err(failure);
-                }
-            }
-        }
-        let status = Arc::new(commit.status);
-        if *status != *old {
-            let sent = self.host().now();
-            let written = self.set_status(task, &status).await?;
-            locked(&self.reconciler.pace).note(self.host().now().duration_since(sent));
-            (memo.status, memo.written_at) = (Some((written.status, status.clone())), self.host().now());
-        }
-        let transition = Transition::between(old, &status);
-        let mut events = transition.events(&commit.changes);
-        events.extend(commit.warnings);
-        self.host().report(Report { task, transition, events });
-        // The next Jobs are worth more than tidiness, and the plan that asks for them tidies too.
-        if commit.urgency != Urgency::First {
-            self.tidy(Some(task), commit.afterwards).await?;
-            let owner = self.key.owner(&status.journal.id);
-            self.cache().sweep(self.key, |name, launch| plan::is_recorded(&status, &launch.claim) || !owner.owns(name));
-        }
-        Ok(true)
-    }
-
     /// Lets go of the pods of a Task that is no more.
     async fn bury(&self) -> Result<Rest, Failure> {
         let departed = self.cache().departed(self.key).map(|id| self.key.owner(id));
@@ -274,7 +237,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
     }
 
     /// Makes writes whose outcome no plan waits for.
-    async fn tidy(&self, task: Option<&TaskView>, writes: Vec<Write>) -> Result<(), Failure> {
+    pub(super) async fn tidy(&self, task: Option<&TaskView>, writes: Vec<Write>) -> Result<(), Failure> {
         let calls = stream::iter(&writes).map(|write| self.write(task, write));
         calls
             .buffer_unordered(CALLS_AT_ONCE)
@@ -284,7 +247,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
             .try_for_each(|outcome| outcome.map(drop))
     }
 
-    async fn read_all(&self, lookups: BTreeSet<Lookup>, facts: &mut Facts) -> Result<(), Failure> {
+    pub(super) async fn read_all(&self, lookups: BTreeSet<Lookup>, facts: &mut Facts) -> Result<(), Failure> {
         let calls = stream::iter(lookups).map(|lookup| async { (self.look_up(&lookup).await, lookup) });
         for (answer, lookup) in calls.buffer_unordered(CALLS_AT_ONCE).collect::<Vec<_>>().await {
             facts.read.insert(lookup, answered(answer)?);
@@ -293,7 +256,12 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
     }
 
     /// All writes are seen to their end before any failure ends the pass, so that none goes unnoticed.
-    async fn write_all(&self, task: Option<&TaskView>, writes: Vec<Write>, facts: &mut Facts) -> Result<(), Failure> {
+    pub(super) async fn write_all(
+        &self,
+        task: Option<&TaskView>,
+        writes: Vec<Write>,
+        facts: &mut Facts,
+    ) -> Result<(), Failure> {
         let calls = stream::iter(&writes).map(|write| async move { (self.write(task, write).await, write) });
         let outcomes: Vec<_> = calls.buffer_unordered(CALLS_AT_ONCE).collect().await;
         if writes.iter().any(|write| matches!(write, Write::Launch(_))) {

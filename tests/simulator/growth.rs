@@ -1,5 +1,6 @@
 //! Shapes whose cost would grow with the square of their size. Calls are counted, and nothing is timed.
 
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::sim::{Sim, Trouble};
@@ -35,6 +36,23 @@ fn a_large_task_is_not_stored_for_each_long_command() {
     let sim = staggered(&json!({}));
     let (statuses, records) = (calls(&sim, "SetStatus Task"), calls(&sim, "Replace Secret"));
     assert!(statuses <= 10 && (2..=10).contains(&records), "{statuses} statuses, {records} records");
+}
+
+#[test]
+fn commands_go_on_while_progress_is_being_stored() {
+    let mut sim = brisk();
+    sim.link.slow_statuses = (1.0, SignedDuration::from_secs(2));
+    sim.restart();
+    let command = |index: usize| {
+        let before = Vec::from_iter(index.checked_sub(1).map(|before| format!("c{before}")));
+        json!({"name": format!("c{index}"), "dependsOn": before, "args": ["0", "1"], "outputs": [{"name": "o"}]})
+    };
+    sim.apply_value("t", json!({"commands": (0..20).map(command).collect::<Vec<_>>()}));
+    sim.settle();
+    assert_eq!(sim.headline("t"), "Succeeded Succeeded");
+    let starts: Vec<_> = sim.status("t").commands.values().map(|command| command.started_at.unwrap()).collect();
+    let took = starts.iter().max().unwrap().duration_since(*starts.iter().min().unwrap());
+    assert!(took.as_secs() <= 25, "the last of 20 commands of a second started after {took:#} of the model's time");
 }
 
 #[test]

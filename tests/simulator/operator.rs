@@ -13,7 +13,7 @@ use baton_operator::{
 };
 use fastrand::Rng;
 use futures::{FutureExt, future::LocalBoxFuture};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::server::{Server, WATCHED};
 
@@ -29,6 +29,8 @@ pub struct Link {
     pub rng: Rc<RefCell<Rng>>,
     /// The share of calls that get no answer, whether they took effect or not.
     pub loss: f64,
+    /// The share of statuses that are slow to store, and for how long before and after they take effect.
+    pub slow_statuses: (f64, SignedDuration),
     /// The reason and message of each Event.
     pub events: Rc<RefCell<Vec<String>>>,
     /// How many passes have begun.
@@ -52,6 +54,16 @@ impl Link {
         std::future::poll_fn(wait).await;
     }
 
+    async fn travel(&self, call: &Call<'_>) {
+        let (share, delay) = self.slow_statuses;
+        let slow = matches!(call.verb, Verb::SetStatus(..)) && share > 0.0 && self.rng.borrow_mut().f64() < share;
+        let arrival = self.now() + delay;
+        self.pause().await;
+        while slow && self.now() < arrival {
+            self.pause().await;
+        }
+    }
+
     fn lose(&self) -> Result<(), Failure> {
         if self.rng.borrow_mut().f64() < self.loss / 2.0 { Err(Failure::Unsure("lost".into())) } else { Ok(()) }
     }
@@ -59,14 +71,14 @@ impl Link {
 
 impl Api for Link {
     async fn call(&self, call: Call<'_>) -> Result<Vec<u8>, Failure> {
-        self.pause().await;
+        self.travel(&call).await;
         self.lose()?;
         // Quota admission answers so when it is busy.
         if matches!(call.verb, Verb::Create(_)) && self.lose().is_err() {
             return Err(Failure::Conflict);
         }
         let answer = self.server.borrow_mut().answer(&call);
-        self.pause().await;
+        self.travel(&call).await;
         self.lose().and(answer)
     }
 }

@@ -26,11 +26,13 @@ pub struct Trouble {
     pub loss: f64,
     /// Of a Job or a pod.
     pub deletion: f64,
+    /// Of each status.
+    pub slowness: f64,
 }
 
 impl Trouble {
     /// All that must change nothing.
-    pub const HARMLESS: Self = Self { crash: 0.004, relist: 0.004, loss: 0.03, deletion: 0.0 };
+    pub const HARMLESS: Self = Self { crash: 0.004, relist: 0.004, loss: 0.03, deletion: 0.0, slowness: 0.2 };
 }
 
 pub struct Sim {
@@ -58,6 +60,7 @@ impl Sim {
             server,
             rng: Rc::new(RefCell::new(rng.fork())),
             loss: trouble.loss,
+            slow_statuses: (trouble.slowness, SignedDuration::from_millis(60)),
             events: Rc::default(),
             passes: Rc::default(),
             fatal_write: None,

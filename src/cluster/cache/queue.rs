@@ -6,6 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
+use tokio::sync::Notify;
 
 use super::fair::FairQueue;
 use crate::plan::world::TaskKey;
@@ -18,8 +19,8 @@ const BACKGROUND_SHARE: u32 = 8;
 pub struct Queue {
     ready: FairQueue,
     background: VecDeque<TaskKey>,
-    /// Those in a pass, and whether they were woken during it.
-    active: HashMap<TaskKey, bool>,
+    /// Those in a pass.
+    active: HashMap<TaskKey, Active>,
     timers: BTreeSet<(Timestamp, TaskKey)>,
     times: HashMap<TaskKey, Timestamp>,
     turns: u32,
@@ -27,11 +28,21 @@ pub struct Queue {
     pub(super) served: HashSet<Option<Arc<str>>>,
 }
 
+#[derive(Default)]
+struct Active {
+    /// It needs another pass after this one.
+    woken: bool,
+    bell: Arc<Notify>,
+}
+
 impl Queue {
     /// Asks for a pass.
     pub fn wake(&mut self, key: &TaskKey) {
         match self.active.get_mut(key) {
-            Some(woken) => *woken = true,
+            Some(active) => {
+                active.woken = true;
+                active.bell.notify_one();
+            }
             None if self.served.contains(&None) || self.served.contains(&Some(key.namespace.clone())) => {
                 self.ready.push(key)
             }
@@ -57,16 +68,21 @@ impl Queue {
             if self.active.contains_key(&key) {
                 self.wake(&key);
             } else {
-                self.active.insert(key.clone(), false);
+                self.active.insert(key.clone(), Active::default());
                 return Some(key);
             }
         }
     }
 
+    /// What rings when a Task is woken during its pass.
+    pub(in crate::cluster) fn bell(&self, key: &TaskKey) -> Arc<Notify> {
+        self.active.get(key).map(|active| active.bell.clone()).unwrap_or_default()
+    }
+
     /// Ends a pass.
     pub(in crate::cluster) fn done(&mut self, key: &TaskKey, wake_at: Option<Timestamp>) {
         self.set_timer(key, wake_at);
-        if self.active.remove(key) == Some(true) {
+        if self.active.remove(key).is_some_and(|active| active.woken) {
             self.ready.push(key);
         }
     }

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{Going, waiting};
+use super::Going;
 use crate::{
     agent::envelope::{self, Found, MAX_OUTPUT_BYTES, Report},
     api::{Command, Ending, OutputSource, Reason},
@@ -33,8 +33,8 @@ pub fn collect(
     let wants = |source| command.outputs.iter().any(|output| output.source == source);
     let report = wants(OutputSource::File).then(|| report(pass, run, job, pod));
     let printed = wants(OutputSource::Log).then(|| pass.read(Lookup::Markers(pod.name.clone())));
-    let mut patient = |hold| unreadable(pass, command, pod, strict, hold);
-    let mut files = match report.transpose().map_err(&mut patient)? {
+    let patient = |hold| unreadable(pod, strict, hold);
+    let mut files = match report.transpose().map_err(patient)? {
         Some(Report::Outputs(files)) => files,
         Some(Report::TooLarge { largest }) => return too_large(&largest),
         None => Default::default(),
@@ -82,8 +82,7 @@ fn report(pass: &mut Pass, run: &Going, job: &str, pod: &PodView) -> Planned<Rep
     match &pod.agent {
         Container::Running(_) if !pod.is_over() && !pod.gone => {
             if !pod.has_deadline
-                && (pod.injected_running
-                    || pod.stop.is_none() && is_late(pass, pod, AGENT_GRACE) && !pod.sidecars_running)
+                && (pod.injected_running || pod.stop.is_none() && is_late(pass, pod) && !pod.sidecars_running)
             {
                 pass.write("stop the pod", pods::stop_pod(pod, None))?;
             }
@@ -103,12 +102,10 @@ fn report(pass: &mut Pass, run: &Going, job: &str, pod: &PodView) -> Planned<Rep
     }
 }
 
-/// A node that does not hand out a log is given `startTimeout` to recover.
-fn unreadable(pass: &mut Pass, command: &Command, pod: &PodView, strict: bool, hold: Hold) -> Hold {
+/// A node that does not hand out a log may recover.
+fn unreadable(pod: &PodView, strict: bool, hold: Hold) -> Hold {
     match hold {
-        Hold::Wait(Reason::RequestRefused, why)
-            if !strict || pod.gone || is_late(pass, pod, waiting::start_timeout(command)) =>
-        {
+        Hold::Wait(Reason::RequestRefused, why) if !strict || pod.gone => {
             Hold::End(Ending::failed(Reason::OutputUnreadable, why))
         }
         Hold::Wait(Reason::RequestRefused, why) => Hold::Wait(Reason::OutputUnreadable, why),
@@ -116,8 +113,8 @@ fn unreadable(pass: &mut Pass, command: &Command, pod: &PodView, strict: bool, h
     }
 }
 
-fn is_late(pass: &mut Pass, pod: &PodView, limit: SignedDuration) -> bool {
-    matches!(&pod.main, Container::Ended(exit) if exit.at.is_none_or(|at| pass.exceeded(at, limit)))
+fn is_late(pass: &mut Pass, pod: &PodView) -> bool {
+    matches!(&pod.main, Container::Ended(exit) if exit.at.is_none_or(|at| pass.exceeded(at, AGENT_GRACE)))
 }
 
 fn too_large<T>(largest: &str) -> Planned<T> {

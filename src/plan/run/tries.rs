@@ -11,7 +11,7 @@ use crate::{
     api::{Command, CommandPhase, Duration, Ending, Reason, Retry, RetryCause, Tries, defaults, keys},
     plan::{
         Urgency,
-        pass::{Hold, Pass, Planned},
+        pass::{Hold, Pass, Planned, fail},
         pods,
         world::{Container, Exit, Launch, Lookup, PodView, Stop, Write},
     },
@@ -50,7 +50,7 @@ pub struct Over {
     pub outputs: Option<Data>,
 }
 
-/// Follows the attempts. `tries` changes only if another is to follow, or a pod is found missing.
+/// Follows the attempts. `tries` changes only if another is to follow, or its result is in doubt.
 pub fn follow(pass: &mut Pass, run: &Going, step: &Step, index: Option<u32>, tries: &mut Tries) -> Planned<Turn> {
     let stop = run.stop_for(step);
     if !tries.is_open() {
@@ -134,6 +134,17 @@ pub fn follow(pass: &mut Pass, run: &Going, step: &Step, index: Option<u32>, tri
     let collected = match pod.filter(|_| exit_code.is_some() && ending.phase != CommandPhase::Cancelled) {
         Some(pod) => outputs::collect(pass, run, command, &name, pod, ending.phase == CommandPhase::Succeeded),
         None => Ok(None),
+    };
+    let collected = match collected {
+        // From the first refusal: the pod may have ended long before anyone asked for its log.
+        Err(Hold::Wait(Reason::OutputUnreadable, why)) if has_waited(pass, tries, waiting::start_timeout(command)) => {
+            fail(Reason::OutputUnreadable, why)
+        }
+        Ok(outputs) if ending == Ending::SUCCEEDED && pod.is_some_and(|pod| !pod.lagging) => {
+            tries.stuck_since = None;
+            Ok(outputs)
+        }
+        other => other,
     };
     Ok(Turn::Over(match collected {
         Ok(outputs) => Over { ending, exit_code: code, at, outputs },
