@@ -18,7 +18,7 @@ use crate::{
     api::{self, Api},
     cluster::Cluster,
     contender::Contender,
-    controller::Controller,
+    controller::{Controller, machine_cpu_milliseconds},
     graph, node,
     results::{Sample, Unit},
     scenarios::{Case, Nodes},
@@ -66,7 +66,12 @@ impl<'a> Trial<'a> {
         fs::create_dir(&trial.folder)?;
         let work = async {
             trial.enter().await?;
-            (case.scenario.run)(&trial).await?;
+            let work = (case.scenario.run)(&trial);
+            if case.scenario.counts_cpu() {
+                trial.count_cpu(work).await?
+            } else {
+                work.await?
+            }
             trial.leave().await
         };
         let outcome = tokio::select! {
@@ -84,6 +89,17 @@ impl<'a> Trial<'a> {
             sleep(POLL).await;
         }
         self.api.quiet().await.map(drop)
+    }
+
+    /// Unlike a time, this includes what the cluster still does for the work once it has succeeded.
+    async fn count_cpu(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
+        let operator = self.controller().await?;
+        let (own, all) = (operator.cpu_milliseconds()?, machine_cpu_milliseconds()?);
+        work.await?;
+        self.api.quiet().await?;
+        self.record("the operator's CPU", Unit::Seconds, (operator.cpu_milliseconds()? - own) / 1e3);
+        self.record("all components' CPU", Unit::Seconds, (machine_cpu_milliseconds()? - all) / 1e3);
+        Ok(())
     }
 
     /// The benchmark's own cluster is replaced instead, which is quicker.

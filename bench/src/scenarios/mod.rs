@@ -109,6 +109,11 @@ impl Scenario {
     const fn goals(self, goals: &'static [(&'static str, Goal)]) -> Self {
         Self { goals, ..self }
     }
+
+    /// Whether the CPU of its whole trial is a figure, which must grow in line with its size too.
+    pub fn counts_cpu(&self) -> bool {
+        self.group == Group::Wide && self.nodes == Nodes::Simulated
+    }
 }
 
 /// A scenario at one of its sizes.
