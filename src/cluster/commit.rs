@@ -102,7 +102,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
                 // The news that led to it has asked for another pass.
                 Plan::Commit(_) => continue,
             }
-            // The facts that this has brought, such as a log, may not be there for another pass.
+            // A log that this has read may not be there for another pass.
             next = Next::Plan;
             bell.notify_one();
         }

@@ -31,7 +31,7 @@ pub struct Memo {
     uid: String,
     spec: Option<Parsed<Result<Arc<Compiled>, Vec<Problem>>>>,
     status: Option<Parsed<TaskStatus>>,
-    /// The record, and the facts that are `needed_again`.
+    /// The record, the facts that are `needed_again`, and the logs that a failed pass read.
     read: Vec<(Lookup, Result<Fact, Refusal>)>,
     needed_again: BTreeSet<Lookup>,
     /// The last pass came to its end and no read was refused, so it saw all that the Task has an interest in.
@@ -120,7 +120,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
         memo.informed &= facts.read.values().all(Result::is_ok);
         facts.read.retain(|lookup, fact| match fact {
             Ok(Fact::Record(record)) => record.is_ok(),
-            fact => fact.is_ok() && memo.needed_again.contains(lookup),
+            fact => fact.is_ok() && (memo.needed_again.contains(lookup) || rest.is_err() && lookup.is_log()),
         });
         memo.read.reserve_exact(facts.read.len());
         memo.read.extend(facts.read);
@@ -191,8 +191,11 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
     }
 
     /// Plans, and takes what the plan counts on before any other Task can.
-    pub(super) fn plan(&self, Basis { task, spec, status, entropy }: Basis, facts: &Facts, now: Timestamp) -> Plan {
+    pub(super) fn plan(&self, Basis { task, spec, status, entropy }: Basis, facts: &mut Facts, now: Timestamp) -> Plan {
         let mut cache = self.cache();
+        if cache.take_ended(self.key) {
+            facts.forget_shared(&self.key.owner(&status.journal.id));
+        }
         let (settings, launches) = (&self.reconciler.settings, cache.launches(self.key));
         let has_record = cache.has_record(self.key);
         let mut plan = plan::plan(&World {

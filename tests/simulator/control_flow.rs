@@ -281,33 +281,38 @@ fn deletion_cancels_then_cleans_up() {
 }
 
 /// Its only command has ended, and a quota has kept its output waiting for longer than `startTimeout`.
-fn with_an_old_log() -> Sim {
+fn with_an_old_log(fields: &str) -> Sim {
     let mut sim = Sim::new(0, Default::default());
     sim.kubernetes.fixed_output = Some("x".into());
     sim.server().refused.push(("Secret", "t-1-a-out"));
-    sim.apply("t", "commands: [{name: a, startTimeout: 20s, outputs: [{name: o, source: Log}]}]");
+    sim.apply(
+        "t",
+        &format!("commands: [{{{fields} name: a, startTimeout: 20s, outputs: [{{name: o, source: Log}}]}}]"),
+    );
     sim.run_for(60);
     sim
 }
 
 #[test]
 fn a_node_has_its_time_to_hand_out_a_log_from_when_it_fails_to() {
-    let mut sim = with_an_old_log();
-    for _ in 0..2 {
-        let logs = std::mem::take(&mut sim.server().logs);
-        sim.run_for(15);
-        assert_eq!(sim.phases("t"), "a:Running/OutputUnreadable");
-        sim.server().logs = logs;
-        sim.run_for(30);
-    }
-    sim.server().refused.clear();
-    sim.settle();
-    assert_eq!((&*sim.headline("t"), &*sim.ran()), ("Succeeded Succeeded", "a"));
+    for (fields, failure) in [("", "a:Failed/OutputUnreadable"), ("forEach: {items: [x]},", "a:Failed/ItemsFailed")] {
+        let mut sim = with_an_old_log(fields);
+        for _ in 0..2 {
+            let logs = std::mem::take(&mut sim.server().logs);
+            sim.run_for(15);
+            assert_eq!(sim.phases("t"), "a:Running/OutputUnreadable");
+            sim.server().logs = logs;
+            sim.run_for(30);
+        }
+        sim.server().refused.clear();
+        sim.settle();
+        assert_eq!((&*sim.headline("t"), &*sim.ran()), ("Succeeded Succeeded", "a"));
 
-    let mut sim = with_an_old_log();
-    sim.server().logs.clear();
-    sim.run_for(40);
-    assert_eq!(sim.phases("t"), "a:Failed/OutputUnreadable");
+        let mut sim = with_an_old_log(fields);
+        sim.server().logs.clear();
+        sim.run_for(40);
+        assert_eq!(sim.phases("t"), failure);
+    }
 }
 
 #[test]

@@ -1,15 +1,8 @@
 //! Shapes whose cost would grow with the square of their size. Calls are counted, and nothing is timed.
 
-use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::sim::{Sim, Trouble};
-
-fn brisk() -> Sim {
-    let mut sim = Sim::new(0, Trouble::default());
-    (sim.speeds, sim.kubernetes.whole_messages) = ([1.0; 5], true);
-    sim
-}
+use crate::sim::Sim;
 
 fn calls(sim: &Sim, call: &str) -> usize {
     sim.server().calls.get(call).copied().unwrap_or(0)
@@ -24,7 +17,7 @@ fn staggered(fields: &Value) -> Sim {
     };
     let mut commands: Vec<Value> = (0..60).map(command).collect();
     commands[0]["workingDir"] = "x".repeat(300_000).into();
-    let mut sim = brisk();
+    let mut sim = Sim::brisk();
     sim.apply_value("t", json!({"commands": commands}));
     sim.settle();
     assert_eq!(sim.headline("t"), "Succeeded Succeeded");
@@ -39,23 +32,6 @@ fn a_large_task_is_not_stored_for_each_long_command() {
 }
 
 #[test]
-fn commands_go_on_while_progress_is_being_stored() {
-    let mut sim = brisk();
-    sim.link.slow_statuses = (1.0, SignedDuration::from_secs(2));
-    sim.restart();
-    let command = |index: usize| {
-        let before = Vec::from_iter(index.checked_sub(1).map(|before| format!("c{before}")));
-        json!({"name": format!("c{index}"), "dependsOn": before, "args": ["0", "1"], "outputs": [{"name": "o"}]})
-    };
-    sim.apply_value("t", json!({"commands": (0..20).map(command).collect::<Vec<_>>()}));
-    sim.settle();
-    assert_eq!(sim.headline("t"), "Succeeded Succeeded");
-    let starts: Vec<_> = sim.status("t").commands.values().map(|command| command.started_at.unwrap()).collect();
-    let took = starts.iter().max().unwrap().duration_since(*starts.iter().min().unwrap());
-    assert!(took.as_secs() <= 25, "the last of 20 commands of a second started after {took:#} of the model's time");
-}
-
-#[test]
 fn a_large_task_is_not_stored_for_each_output() {
     let sim = staggered(&json!({"outputs": [{"name": "o"}]}));
     let (statuses, secrets) = (calls(&sim, "SetStatus Task"), calls(&sim, "Create Secret"));
@@ -65,7 +41,7 @@ fn a_large_task_is_not_stored_for_each_output() {
 
 #[test]
 fn gathered_outputs_are_not_written_for_each_item() {
-    let mut sim = brisk();
+    let mut sim = Sim::brisk();
     sim.kubernetes.fixed_output = Some("x".into());
     let each = json!({"items": vec!["x"; 200], "parallelism": 10});
     sim.apply_value("t", json!({"commands": [{"name": "a", "forEach": each, "outputs": [{"name": "o"}]}]}));
@@ -79,7 +55,7 @@ fn gathered_outputs_are_not_written_for_each_item() {
 
 #[test]
 fn a_run_reads_what_it_watches_again_only_when_that_changes() {
-    let mut sim = brisk();
+    let mut sim = Sim::brisk();
     let command = |index: usize| {
         let input = json!({"name": "IN", "secret": {"name": format!("s{index}"), "key": "k"}});
         let before = Vec::from_iter(index.checked_sub(1).map(|before| format!("c{before}")));
@@ -101,7 +77,7 @@ fn a_run_reads_what_it_watches_again_only_when_that_changes() {
 
 #[test]
 fn a_settled_task_gets_no_pass_for_each_pod_that_is_pruned() {
-    let mut sim = brisk();
+    let mut sim = Sim::brisk();
     let each = json!({"items": vec!["x"; 50]});
     sim.apply_value("t", json!({"ttlAfterFinished": "1m", "commands": [{"name": "a", "forEach": each}]}));
     sim.run_for(50);
@@ -121,7 +97,7 @@ fn a_settled_task_gets_no_pass_for_each_pod_that_is_pruned() {
 
 #[test]
 fn pods_outside_the_scope_are_forgotten_when_they_go() {
-    let mut sim = brisk();
+    let mut sim = Sim::brisk();
     sim.apply("t", "commands: [{name: a}, {name: b, approval: true}]");
     sim.settle();
     sim.admit(false);
@@ -134,7 +110,7 @@ fn pods_outside_the_scope_are_forgotten_when_they_go() {
 
 /// Goes on until this many items of a long `forEach`, one at a time, have ended.
 fn gathering(settings: &str, ended: usize) -> Sim {
-    let mut sim = brisk();
+    let mut sim = Sim::brisk();
     sim.kubernetes.fixed_output = Some("x".into());
     let each = json!({"items": vec!["x"; 5000], "parallelism": 1});
     sim.apply("t", &format!("{{{settings} commands: [{{name: a, forEach: {each}, outputs: [{{name: o}}]}}]}}"));
@@ -166,7 +142,7 @@ const WATCHING: &str = "{rerunOn: [InputChange], commands: [
 
 #[test]
 fn a_run_notes_a_source_that_it_used_before_the_watch_told_of_it() {
-    let mut sim = brisk();
+    let mut sim = Sim::brisk();
     sim.apply("t", WATCHING);
     sim.run_for(2);
     sim.speeds[3] = 0.0;
@@ -181,7 +157,7 @@ fn a_run_notes_a_source_that_it_used_before_the_watch_told_of_it() {
 
 #[test]
 fn a_source_that_could_not_be_read_during_a_run_is_read_again() {
-    let mut sim = brisk();
+    let mut sim = Sim::brisk();
     sim.put_secret("s", "k", "first");
     sim.apply("t", WATCHING);
     sim.run_for(10);

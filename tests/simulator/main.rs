@@ -17,6 +17,7 @@ mod operator;
 mod publishing;
 mod server;
 mod sim;
+mod slow_statuses;
 mod stored;
 mod triggers;
 

@@ -74,6 +74,13 @@ impl Sim {
         Self::new(crate::seeds(1).last().unwrap(), Trouble::HARMLESS)
     }
 
+    /// For a test that counts calls or the model's time: nothing lags, and no output needs a log.
+    pub fn brisk() -> Self {
+        let mut sim = Self::new(0, Trouble::default());
+        (sim.speeds, sim.kubernetes.whole_messages) = ([1.0; 5], true);
+        sim
+    }
+
     pub fn server(&self) -> RefMut<'_, Server> {
         self.link.server.borrow_mut()
     }

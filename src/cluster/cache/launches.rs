@@ -121,6 +121,7 @@ impl Cache {
         }
         self.slots.used = self.slots.used + usize::from(launch.is_running()) - usize::from(was_running);
         if was_running && !launch.is_running() {
+            entry.has_ended = true;
             self.slots.hand_out(&mut self.queue);
         }
         let holders_changed = old_holders != lock_holders(launch);
@@ -130,6 +131,11 @@ impl Cache {
         if holders_changed {
             self.index_lock(key);
         }
+    }
+
+    /// Whether one of a Task's commands has stopped running since this was last asked.
+    pub(in crate::cluster) fn take_ended(&mut self, key: &TaskKey) -> bool {
+        self.entries.get_mut(key).is_some_and(|entry| std::mem::take(&mut entry.has_ended))
     }
 
     /// Forgets what is gone, of the launches that are `recorded`.

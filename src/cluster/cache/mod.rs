@@ -54,6 +54,8 @@ struct Entry {
     interests: BTreeSet<Interest>,
     /// One of its interests is new or has changed, and no pass has begun since.
     disturbed: bool,
+    /// One of its commands has stopped running, and no plan has been made since.
+    has_ended: bool,
     /// A lock that a status on its way to the API server will hold.
     claim: Option<Ticket>,
     /// The name of the lock that it is filed under.

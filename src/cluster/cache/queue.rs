@@ -87,8 +87,9 @@ impl Queue {
         }
     }
 
-    /// Forgets all that is waiting.
+    /// Forgets all that is waiting. The Tasks that are in a pass get one more.
     pub(in crate::cluster) fn close(&mut self) {
+        self.active.values_mut().for_each(|active| active.woken = true);
         *self = Self {
             active: std::mem::take(&mut self.active),
             served: std::mem::take(&mut self.served),
@@ -114,5 +115,20 @@ impl Queue {
             self.times.insert(key.clone(), time);
             self.timers.insert((time, key.clone()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn closing_keeps_only_the_tasks_that_are_in_a_pass() {
+        let mut queue = Queue { served: [None].into(), ..Queue::default() };
+        ["active", "waiting"].iter().for_each(|name| queue.wake(&TaskKey::new("ns", name)));
+        let active = queue.next(Timestamp::UNIX_EPOCH).unwrap();
+        queue.close();
+        queue.done(&active, None);
+        assert_eq!([(); 2].map(|()| queue.next(Timestamp::UNIX_EPOCH)), [Some(active), None]);
     }
 }

@@ -74,7 +74,11 @@ pub fn follow(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut Command
             Err(Hold::Wait(..)) if run.stop_for(step).is_some() => {
                 ended.iter_mut().for_each(|(_, it)| it.ending = command::unpublished())
             }
-            gathered => state.stored |= gathered?,
+            Ok(stored) => state.stored |= stored,
+            Err(hold) => {
+                state.items = Some(items);
+                return Err(hold);
+            }
         }
         pass.urge(Urgency::Now);
     }

@@ -9,7 +9,7 @@ use super::WriteId;
 use crate::{
     api::Kind,
     plan::record::{Record, Unusable},
-    render::{Bundle, Data},
+    render::{Bundle, Data, Owner},
 };
 
 /// A read, straight from the API server, in the Task's namespace.
@@ -32,6 +32,13 @@ pub enum Lookup {
     /// A Job and its pods, which go into the launches. With the version of the Job that is in
     /// doubt, since a later one may tell of a pod that this read did not see.
     Launch(String, u64),
+}
+
+impl Lookup {
+    /// Whether it asks a node, which may have lost the answer when it is asked again.
+    pub fn is_log(&self) -> bool {
+        matches!(self, Self::AgentLog(_) | Self::Markers(_))
+    }
 }
 
 /// The answer to a [`Lookup`] of the same name, or to any that gives a list.
@@ -87,9 +94,16 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// Whether a log was read. Unlike a pod's status, it may be gone when it is asked for again,
-    /// so what came of it cannot wait to be stored.
+    /// Forgets the Secrets and ConfigMaps that a command may have changed: all but the Task's private ones.
+    pub fn forget_shared(&mut self, owner: &Owner) {
+        self.read.retain(|lookup, _| match lookup {
+            Lookup::Bundle(_, name) => owner.owns(name),
+            other => !matches!(other, Lookup::List(..) | Lookup::OthersSecrets),
+        });
+    }
+
+    /// Whether a log was read, so that what came of it cannot wait to be stored.
     pub fn has_logs(&self) -> bool {
-        self.read.keys().any(|lookup| matches!(lookup, Lookup::AgentLog(_) | Lookup::Markers(_)))
+        self.read.keys().any(Lookup::is_log)
     }
 }
