@@ -118,8 +118,9 @@ fn await_dependents(pass: &mut Pass, deleted_at: Timestamp) -> Planned<()> {
     let (task, neighbours) = (pass.world.task, pass.world.neighbours);
     let mut dependents = neighbours.dependents(&task.key);
     dependents.retain(|other| other.key.namespace == task.key.namespace && other.is_held() && other.key != task.key);
-    let leaving =
-        |other: &&TaskView| other.deleted_at.is_some() && dependencies::path(neighbours, task, &other.key).is_none();
+    let leaving = |other: &&TaskView| {
+        other.deleted_at.is_some() && dependencies::way_back(neighbours, task, &other.key).is_none()
+    };
     let awaited = match dependents.iter().copied().find(leaving) {
         Some(other) => (other, "is being deleted too, and goes first"),
         None => match dependents.iter().find(|other| other.deleted_at.is_none()) {

@@ -21,12 +21,14 @@ pub const SETTLING: SignedDuration = SignedDuration::from_secs(5);
 pub(super) fn check(pass: &mut Pass, spec: &Compiled, cause: Cause) -> Planned<()> {
     let task = pass.world.task;
     pass.interests.extend(task.relations.upstream.iter().cloned().map(Interest::Task));
-    if let Some(path) = path(pass.world.neighbours, task, &task.key) {
+    if let Some(path) = way_back(pass.world.neighbours, task, &task.key) {
         pass.interests.extend(path.iter().map(|key| Interest::Task((*key).clone())));
         let names: Vec<String> = path.iter().map(|key| key.seen_from(pass.namespace())).collect();
         return wait(Reason::DependencyCycle, format!("Tasks depend on each other in a cycle: {}", names.join(" -> ")));
     }
-    let holds: Vec<Hold> = spec.dependencies.iter().filter_map(|entry| one(pass, spec, entry, cause).err()).collect();
+    let mut doubted = Vec::new();
+    let holds: Vec<Hold> =
+        spec.dependencies.iter().filter_map(|entry| one(pass, spec, entry, cause, &mut doubted).err()).collect();
     let order = [
         Reason::DependencyFailed,
         Reason::DependencyUnreadable,
@@ -37,7 +39,7 @@ pub(super) fn check(pass: &mut Pass, spec: &Compiled, cause: Cause) -> Planned<(
         Hold::Wait(reason, _) => 1 + order.iter().position(|grave| grave == reason).unwrap_or(order.len()),
         _ => 0,
     };
-    holds.into_iter().min_by_key(rank).map_or(Ok(()), Err)
+    holds.into_iter().min_by_key(rank).map_or_else(|| quiet(pass, doubted), Err)
 }
 
 /// Whether `dependent` may depend on `upstream`, or even know that it exists.
@@ -50,8 +52,11 @@ pub fn admits(home: &str, allowed: &[String], namespace: &str) -> bool {
     home == namespace || allowed.iter().any(|name| name == "*" || name == namespace)
 }
 
-/// The shortest way from a Task along its dependencies to `goal`, both ends included.
-pub fn path<'a>(neighbours: &'a dyn Neighbours, from: &'a TaskView, goal: &TaskKey) -> Option<Vec<&'a TaskKey>> {
+/// The shortest way from a Task along its dependencies to `goal`, which is itself or depends on it. It has both ends.
+pub fn way_back<'a>(neighbours: &'a dyn Neighbours, from: &'a TaskView, goal: &TaskKey) -> Option<Vec<&'a TaskKey>> {
+    if !neighbours.is_on_cycle(&from.key) {
+        return None;
+    }
     let mut reached_from: HashMap<&TaskKey, &TaskKey> = HashMap::new();
     let mut queue = VecDeque::from([from]);
     while let Some(task) = queue.pop_front() {
@@ -75,7 +80,14 @@ fn upstream_of<'a>(neighbours: &'a dyn Neighbours, task: &'a TaskView) -> impl I
     task.relations.upstream.iter().filter_map(|key| neighbours.task(key)).filter(|upstream| allows(upstream, &task.key))
 }
 
-fn one(pass: &mut Pass, spec: &Compiled, entry: &Dependency, cause: Cause) -> Planned<()> {
+/// Adds the entry's Task to `doubted` if its success counts only once all is quiet behind it.
+fn one<'a>(
+    pass: &mut Pass<'a>,
+    spec: &Compiled,
+    entry: &Dependency,
+    cause: Cause,
+    doubted: &mut Vec<&'a TaskView>,
+) -> Planned<()> {
     let Some(name) = &entry.task else {
         return entry.object.iter().try_for_each(|object| readiness::check(pass, object));
     };
@@ -130,7 +142,7 @@ fn one(pass: &mut Pass, spec: &Compiled, entry: &Dependency, cause: Cause) -> Pl
     if entry.match_params.is_empty() && (older && edited || matches!(cause, Cause::DependencyRun | Cause::InputChange))
     {
         settle(pass, &name, success.at)?;
-        quiet(pass, upstream)?;
+        doubted.push(upstream);
     }
     Ok(())
 }
@@ -185,10 +197,9 @@ fn settle(pass: &mut Pass, name: &str, result_at: Timestamp) -> Planned<()> {
     }
 }
 
-/// Passes if nothing at or behind `start` is running or due.
-fn quiet<'a>(pass: &mut Pass<'a>, start: &'a TaskView) -> Planned<()> {
-    let mut seen = HashSet::from([&start.key]);
-    let mut stack = vec![start];
+/// Passes if none of these Tasks, or of those behind them, is running or due.
+fn quiet<'a>(pass: &mut Pass<'a>, mut stack: Vec<&'a TaskView>) -> Planned<()> {
+    let mut seen: HashSet<&TaskKey> = stack.iter().map(|task| &task.key).collect();
     while let Some(task) = stack.pop() {
         let standing = &task.standing;
         let spent = task.relations.once && standing.last_success.is_some();

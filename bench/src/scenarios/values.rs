@@ -10,6 +10,8 @@ use crate::{
     trial::Trial,
 };
 
+const LAYER: usize = 25;
+
 pub const ALL: &[Scenario] = &[
     Scenario::new(Wide, "outputs", "an output of N KiB, real containers", &[89, 890], |it| Box::pin(outputs(it)))
         .real(),
@@ -108,10 +110,21 @@ async fn layers(trial: &Trial<'_>) -> Result<()> {
         let inputs = Vec::from_iter(before.first().map(read));
         let command = json!({"name": "work", "command": ["true"], "inputs": inputs, "outputs": [{"name": OUTPUT}]});
         let dependencies: Vec<Value> = before.iter().map(|task| json!({"task": name(task)})).collect();
-        trial.task(&name(&index), json!({"dependsOn": dependencies, "commands": [command]}))
+        trial.task(
+            &name(&index),
+            json!({"dependsOn": dependencies, "rerunOn": ["DependencyRun"], "commands": [command]}),
+        )
     };
     // Last to first, so that every Task is there before any can start, and none has to settle.
-    let tasks: Vec<Value> = Graph::layers(trial.size, 25).after.iter().enumerate().rev().map(task).collect();
+    let tasks: Vec<Value> = Graph::layers(trial.size, LAYER).after.iter().enumerate().rev().map(task).collect();
     trial.time(TIME, trial.apply(&trial.file("tasks.yaml", &tasks)?, trial.size)).await?;
-    trial.expect_pods(trial.size).await.map(drop)
+    trial.expect_pods(trial.size).await?;
+    let pods = trial.size + 1 + trial.size.saturating_sub(LAYER);
+    let again = async {
+        trial.program("baton", &["run", "task-0"]).await?;
+        trial.until_pods(pods).await;
+        trial.until(trial.size, "Succeeded").await
+    };
+    trial.time("all that is downstream of one, again", again).await?;
+    trial.expect_pods(pods).await.map(drop)
 }

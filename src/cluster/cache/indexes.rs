@@ -27,6 +27,7 @@ impl Cache {
             for upstream in &after.upstream {
                 self.dependents.entry(upstream.clone()).or_default().insert(key.clone());
             }
+            self.doubt_cycles(key);
         }
         if old.map(outward) != new.map(outward) {
             self.notify(&key.namespace, Interest::Task(key.clone()));

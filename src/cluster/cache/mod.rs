@@ -3,6 +3,7 @@
 //! Watches feed it, and so do the answers to Baton's own writes. Nothing replaces a newer version
 //! of itself, so a pass never plans from less than the one before it wrote.
 
+mod cycles;
 mod fair;
 mod horizon;
 mod indexes;
@@ -13,7 +14,8 @@ mod scope;
 mod slots;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -33,6 +35,8 @@ pub struct Cache {
     pub(super) horizon: horizon::Horizon,
     entries: HashMap<TaskKey, Box<Entry>>,
     dependents: HashMap<TaskKey, BTreeSet<TaskKey>>,
+    /// The Tasks that are on a cycle, unless that may have changed since it was last asked.
+    cycles: OnceCell<HashSet<TaskKey>>,
     interested: HashMap<(Arc<str>, Interest), BTreeSet<TaskKey>>,
     locks: HashMap<(Arc<str>, String), BTreeMap<Arc<str>, Ticket>>,
     /// Jobs and pods whose Events matter, by UID, since Events name no Task.
@@ -225,6 +229,10 @@ impl Neighbours for Cache {
 
     fn dependents(&self, key: &TaskKey) -> Vec<&TaskView> {
         self.dependents.get(key).into_iter().flatten().filter_map(|key| self.task(key)).collect()
+    }
+
+    fn is_on_cycle(&self, key: &TaskKey) -> bool {
+        self.is_between(key) && self.cycles.get_or_init(|| self.find_cycles()).contains(key)
     }
 
     fn tickets(&self, namespace: &str, lock: &str) -> Vec<(&str, &Ticket)> {

@@ -58,6 +58,8 @@ pub trait Neighbours {
     fn task(&self, key: &TaskKey) -> Option<&TaskView>;
     /// The Tasks that depend on this one.
     fn dependents(&self, key: &TaskKey) -> Vec<&TaskView>;
+    /// Whether a Task's `dependsOn` leads back to it, whatever `allowDependentsFrom` says.
+    fn is_on_cycle(&self, key: &TaskKey) -> bool;
     /// The holders of a lock and those who wait for it, by Task name.
     fn tickets(&self, namespace: &str, lock: &str) -> Vec<(&str, &Ticket)>;
     /// How many Jobs this Task may start under the operator's cap.
