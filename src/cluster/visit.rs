@@ -31,7 +31,7 @@ pub struct Memo {
     uid: String,
     spec: Option<Parsed<Result<Arc<Compiled>, Vec<Problem>>>>,
     status: Option<Parsed<TaskStatus>>,
-    /// The record, the facts that are `needed_again`, and the logs that a failed pass read.
+    /// The record, the facts that are `needed_again`, and the logs of a pass that was cut short.
     read: Vec<(Lookup, Result<Fact, Refusal>)>,
     needed_again: BTreeSet<Lookup>,
     /// The last pass came to its end and no read was refused, so it saw all that the Task has an interest in.
@@ -117,10 +117,11 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
         let mut facts = Facts { read, newly_held: memo.newly_held, undisturbed, hurried, ..Facts::default() };
         let rest = self.plan_through(memo, &mut facts).await;
         memo.newly_held = facts.newly_held;
+        let cut_short = !memo.informed;
         memo.informed &= facts.read.values().all(Result::is_ok);
         facts.read.retain(|lookup, fact| match fact {
             Ok(Fact::Record(record)) => record.is_ok(),
-            fact => fact.is_ok() && (memo.needed_again.contains(lookup) || rest.is_err() && lookup.is_log()),
+            fact => fact.is_ok() && (memo.needed_again.contains(lookup) || cut_short && lookup.is_log()),
         });
         memo.read.reserve_exact(facts.read.len());
         memo.read.extend(facts.read);

@@ -54,6 +54,18 @@ fn gathered_outputs_are_not_written_for_each_item() {
 }
 
 #[test]
+fn an_input_is_not_read_again_for_each_item_that_ends() {
+    let mut sim = Sim::brisk();
+    sim.put_secret("s", "k", "v");
+    let inputs = json!([{"name": "IN", "secret": {"name": "s", "key": "k"}}]);
+    let each = json!({"items": vec!["x"; 300], "parallelism": 50});
+    sim.apply_value("t", json!({"commands": [{"name": "a", "forEach": each, "inputs": inputs}]}));
+    sim.settle();
+    assert_eq!(sim.headline("t"), "Succeeded Succeeded");
+    assert!(calls(&sim, "Get Secret") <= 80, "{} reads", calls(&sim, "Get Secret"));
+}
+
+#[test]
 fn a_run_reads_what_it_watches_again_only_when_that_changes() {
     let mut sim = Sim::brisk();
     let command = |index: usize| {

@@ -120,20 +120,21 @@ impl Cache {
             self.subjects.extend(subject(launch).map(|uid| (uid.clone(), (key.clone(), job.into()))));
         }
         self.slots.used = self.slots.used + usize::from(launch.is_running()) - usize::from(was_running);
-        if was_running && !launch.is_running() {
-            entry.has_ended = true;
-            self.slots.hand_out(&mut self.queue);
-        }
+        let ended = (was_running && !launch.is_running()).then(|| launch.claim.command.clone());
         let holders_changed = old_holders != lock_holders(launch);
         if is_empty(launch) {
             entry.launches.remove(job);
+        }
+        if let Some(command) = ended {
+            entry.has_ended |= !entry.launches.values().any(|item| item.claim.command == command && item.is_running());
+            self.slots.hand_out(&mut self.queue);
         }
         if holders_changed {
             self.index_lock(key);
         }
     }
 
-    /// Whether one of a Task's commands has stopped running since this was last asked.
+    /// Whether one of a Task's commands has stopped running, with all its items, since this was last asked.
     pub(in crate::cluster) fn take_ended(&mut self, key: &TaskKey) -> bool {
         self.entries.get_mut(key).is_some_and(|entry| std::mem::take(&mut entry.has_ended))
     }
