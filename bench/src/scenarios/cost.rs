@@ -27,6 +27,8 @@ const MORE_RESTARTED: &str = "more peak memory after a restart";
 
 /// Time for a controller to finish what it does without writing.
 const REST: Duration = Duration::from_secs(5);
+/// Restarts in one trial, since finishing the Tasks takes far longer.
+const RESTARTS: usize = 3;
 
 pub const ALL: &[Scenario] = &[
     Scenario::new(Goals, "idle", "nothing to do", &[0], |it| Box::pin(idle(it)))
@@ -35,7 +37,7 @@ pub const ALL: &[Scenario] = &[
         .against(Rivals::Peers)
         .by_default(&[0])
         .goals(&[(MEMORY, AtMost(17.0)), (AGENT, AtMost(2.0))]),
-    Scenario::new(Goals, "finished", "N finished Tasks, and a restart", &[1000, 10000], |it| Box::pin(finished(it)))
+    Scenario::new(Goals, "finished", "N finished Tasks, and restarts", &[1000, 10000], |it| Box::pin(finished(it)))
         .fresh()
         .goals(&[
             (MEMORY, AtMostFor(10000, 150.0)),
@@ -63,28 +65,39 @@ async fn idle(trial: &Trial<'_>) -> Result<()> {
     Ok(())
 }
 
+async fn restart_beside_finished(trial: &Trial<'_>, round: usize) -> Result<()> {
+    let (operator, name) = (trial.controller().await?, format!("new-{round}"));
+    let restart = async {
+        operator.stop(&trial.api).await?;
+        trial.create("tasks", &[trial.small_task(&name, json!({}))]).await?;
+        let selector = format!("labelSelector={}={name}", keys::TASK);
+        trial.api.watch_names(&trial.path("jobs"), &selector).try_next().await?.context("the watch ended")
+    };
+    trial.time(RESTART, restart).await?;
+    trial.until_pods(trial.size + round).await;
+    rest(trial).await?;
+    trial.expect_pods(trial.size + round).await?;
+    let operator = trial.controller().await?;
+    trial.record(RESTARTED, Unit::Megabytes, operator.peak_megabytes()?);
+    trial.record(
+        "all writes since the restart, those of the Lease too",
+        Unit::Count,
+        operator.writes(&trial.api).await?,
+    );
+    Ok(())
+}
+
 async fn finished(trial: &Trial<'_>) -> Result<()> {
     trial.create("tasks", &trial.tasks(&json!({}))).await?;
     trial.until(trial.size, "Succeeded").await?;
     trial.expect_pods(trial.size).await?;
     rest(trial).await?;
-    let operator = trial.controller().await?;
-    trial.record(MEMORY, Unit::Megabytes, operator.megabytes()?);
+    trial.record(MEMORY, Unit::Megabytes, trial.controller().await?.megabytes()?);
 
     let before = versions(trial).await?;
-    let restart = async {
-        operator.stop(&trial.api).await?;
-        trial.create("tasks", &[trial.small_task("new", json!({}))]).await?;
-        let selector = format!("labelSelector={}=new", keys::TASK);
-        trial.api.watch_names(&trial.path("jobs"), &selector).try_next().await?.context("the watch ended")
-    };
-    trial.time(RESTART, restart).await?;
-    trial.until_pods(trial.size + 1).await;
-    rest(trial).await?;
-    trial.expect_pods(trial.size + 1).await?;
-    trial.record(RESTARTED, Unit::Megabytes, trial.controller().await?.peak_megabytes()?);
-    let writes = trial.controller().await?.writes(&trial.api).await?;
-    trial.record("all writes since the restart, those of the Lease too", Unit::Count, writes);
+    for round in 1..=RESTARTS {
+        restart_beside_finished(trial, round).await?;
+    }
     let after = versions(trial).await?;
     let changed: HashSet<_> = before.symmetric_difference(&after).map(|(resource, name, _)| (resource, name)).collect();
     trial.record(REWRITTEN, Unit::Count, changed.len() as f64);
