@@ -57,6 +57,9 @@ pub struct Settings {
     /// The pod around `main`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod: Pod,
+    /// Labels and annotations for each attempt's Job, such as the name of a Kueue queue.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub job: JobMetadata,
     /// When to try again after a failure. Without it, nothing is tried twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: Retry,
@@ -67,6 +70,17 @@ pub struct Settings {
     /// Waiting for a node or for quota does not count.
     #[serde(default, skip_serializing_if = "is_default")]
     pub start_timeout: Option<Duration>,
+}
+
+/// What a Task adds to the metadata of its Jobs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct JobMetadata {
+    /// Labels for the Job.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    /// Annotations for the Job.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
 }
 
 /// The pod that a command runs in.

@@ -201,7 +201,7 @@ impl Attempt<'_> {
 
     fn main(&self) -> Value {
         let Value::Object(mut main) = json!(self.command.settings) else { return Value::Null };
-        main.retain(|field, _| !["pod", "retry", "startTimeout", "timeout"].contains(&field.as_str()));
+        main.retain(|field, _| !["job", "pod", "retry", "startTimeout", "timeout"].contains(&field.as_str()));
         let mut main = Value::Object(main);
         main["name"] = keys::MAIN_CONTAINER.into();
         if let Some(script) = &self.command.script {

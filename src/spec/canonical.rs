@@ -9,7 +9,7 @@ use super::merge::merged;
 use crate::api::{Command, Duration, RunOn, TaskSpec, defaults};
 
 /// What only says how a command runs.
-const HOW: [&str; 5] = ["imagePullPolicy", "resources", "retry", "startTimeout", "timeout"];
+const HOW: [&str; 6] = ["imagePullPolicy", "job", "resources", "retry", "startTimeout", "timeout"];
 /// What only says how or where a pod runs.
 const POD_HOW: [&str; 18] = [
     "affinity",

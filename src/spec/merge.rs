@@ -1,8 +1,10 @@
 //! Merges `defaults` into a command.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 
-use crate::api::{Command, Pod, Retry, Settings};
+use crate::api::{Command, JobMetadata, Pod, Retry, Settings};
 
 /// The command with `defaults` filled in.
 pub fn merged(defaults: &Settings, command: &Command) -> Command {
@@ -19,6 +21,10 @@ pub fn merged(defaults: &Settings, command: &Command) -> Command {
         volume_mounts: list(&defaults.volume_mounts, &own.volume_mounts, "mountPath"),
         security_context: value(&defaults.security_context, &own.security_context),
         pod: pod(&defaults.pod, &own.pod),
+        job: JobMetadata {
+            labels: strings(&defaults.job.labels, &own.job.labels),
+            annotations: strings(&defaults.job.annotations, &own.job.annotations),
+        },
         retry: retry(&defaults.retry, &own.retry),
         timeout: either(&defaults.timeout, &own.timeout),
         start_timeout: either(&defaults.start_timeout, &own.start_timeout),
@@ -28,12 +34,16 @@ pub fn merged(defaults: &Settings, command: &Command) -> Command {
 
 fn pod(default: &Pod, own: &Pod) -> Pod {
     Pod {
-        labels: default.labels.clone().into_iter().chain(own.labels.clone()).collect(),
-        annotations: default.annotations.clone().into_iter().chain(own.annotations.clone()).collect(),
+        labels: strings(&default.labels, &own.labels),
+        annotations: strings(&default.annotations, &own.annotations),
         init_containers: list(&default.init_containers, &own.init_containers, "name"),
         sidecars: list(&default.sidecars, &own.sidecars, "name"),
         spec: map(&default.spec, &own.spec),
     }
+}
+
+fn strings(default: &BTreeMap<String, String>, own: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    default.clone().into_iter().chain(own.clone()).collect()
 }
 
 fn retry(default: &Retry, own: &Retry) -> Retry {

@@ -62,6 +62,7 @@ pub fn settings(path: &str, settings: &Settings, problems: &mut Problems) {
         }
     }
     pod(&format!("{path}.pod"), settings, problems);
+    metadata(&format!("{path}.job"), &settings.job.labels, &settings.job.annotations, problems);
 }
 
 fn pod(path: &str, settings: &Settings, problems: &mut Problems) {
