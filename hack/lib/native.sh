@@ -128,7 +128,7 @@ YAML
   cluster_image local/pause:1 busybox /bin/sh -c 'trap exit TERM; while :; do sleep 86400 & wait; done'
   cluster_image busybox:1.35 busybox
   spawn kube-scheduler --kubeconfig kubeconfig --leader-elect=false --secure-port 0
-  spawn kubelet --config kubelet.yaml --kubeconfig kubeconfig --hostname-override node --node-ip $node_ip
+  supervise kubelet --config kubelet.yaml --kubeconfig kubeconfig --hostname-override node --node-ip $node_ip
 }
 
 cluster_inside() {
