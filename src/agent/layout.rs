@@ -14,3 +14,12 @@ pub const KEY_FOLDER: &str = "seal";
 pub const KEY_FILE: &str = "key";
 /// The termination message of the agent's container.
 pub const MESSAGE: &str = "message";
+/// The termination message of `main`, where Kubernetes has it by default.
+pub const TERMINATION_LOG: &str = "/dev/termination-log";
+/// The line that `main`'s `preStop` hook adds to its termination message.
+pub const STOP_MARK: &str = "baton.run/told-to-stop";
+
+/// The path of the agent's copy of itself, which `main` runs under.
+pub fn wrapper() -> String {
+    format!("{ROOT}/{SHARED}/{BINARY}")
+}

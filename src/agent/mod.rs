@@ -30,7 +30,8 @@ const AGENT_FAILED: u8 = 125;
 /// only for a report that the log alone holds.
 const LOG_DRAIN: Duration = Duration::from_millis(300);
 
-const USAGE: &str = "usage: baton-agent install ROOT | relay ROOT | run ROOT OUTPUTS COMMAND... | watch ROOT OUTPUTS";
+const USAGE: &str = "usage: baton-agent install ROOT | relay ROOT | run ROOT OUTPUTS COMMAND... | watch ROOT OUTPUTS \
+    | mark-stop ROOT | exit ROOT";
 
 /// Runs the agent with the arguments that follow the program's name.
 pub fn main(arguments: impl Iterator<Item = OsString>) -> ExitCode {
@@ -48,11 +49,18 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
             return wrapper::run(root, &Collector::new(root, names)?, program, arguments).map(ExitCode::from);
         }
         (Some("install"), []) => relay::install(root)?,
+        (Some("mark-stop"), []) => mark_stop().context("cannot write the termination message")?,
+        (Some("exit"), []) => {}
         (Some("relay"), []) => show(root, &relay::receive(root)?)?,
         (Some("watch"), [names]) => show(root, &sidecar::watch(&Collector::new(root, names)?)?)?,
         _ => bail!(USAGE),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The `preStop` hook of a `main` that runs under the wrapper.
+fn mark_stop() -> io::Result<()> {
+    writeln!(fs::File::options().append(true).open(layout::TERMINATION_LOG)?, "{}", layout::STOP_MARK)
 }
 
 /// Puts a report where the operator reads it: in this container's log and termination message.

@@ -68,6 +68,13 @@ pub struct Command {
     pub approval: bool,
 }
 
+impl Command {
+    /// Whether this exit code of `main` means success.
+    pub fn is_success(&self, code: i32) -> bool {
+        if self.success_exit_codes.is_empty() { code == 0 } else { self.success_exit_codes.contains(&code) }
+    }
+}
+
 /// When a command runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum RunOn {
@@ -103,6 +110,13 @@ pub struct Retry {
     /// Retry only these kinds of failure: `Error`, `Timeout`, `Disruption`. All by default.
     #[serde(default, skip_serializing_if = "is_default")]
     pub causes: Vec<RetryCause>,
+}
+
+impl Retry {
+    /// Whether a failure of this kind can be followed by another attempt.
+    pub fn covers(&self, cause: RetryCause) -> bool {
+        self.limit.is_some_and(|limit| limit > 0) && (self.causes.is_empty() || self.causes.contains(&cause))
+    }
 }
 
 /// A kind of failure that can be retried.

@@ -5,7 +5,9 @@ pub const TASK_FINALIZER: &str = "baton.run/cleanup";
 /// Holds a pod until its result is in the Task's status.
 pub const POD_FINALIZER: &str = "baton.run/result";
 
-/// Keeps a pod from a node until Baton has chosen it as the one pod of its Job that may run.
+/// The `spec.managedBy` of Baton's Jobs, which keeps the Job controller away from them.
+pub const MANAGER: &str = "baton.run/operator";
+/// Keeps a pod from a node until its Job's status names it as the one pod that may start.
 pub const POD_GATE: &str = "baton.run/once";
 
 /// Label: the name of the Task that an object belongs to.
@@ -28,16 +30,24 @@ pub const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 
 /// Annotation: counts an attempt's Jobs, including those replaced before they started.
 pub const LAUNCH: &str = "baton.run/launch";
-/// Annotation: a keyed digest of the command's definition and inputs.
+/// Annotation: a digest of the command's definition and inputs.
 pub const FINGERPRINT: &str = "baton.run/fingerprint";
-/// Annotation: why Baton told a Job or pod to stop.
-pub const STOP: &str = "baton.run/stop";
+/// Annotation: the UID of the Task that a Job was made for. A restored Task has another.
+pub const TASK_UID: &str = "baton.run/task-uid";
+/// Annotation: the name of a Job's input Secret.
+pub const INPUT_SECRET: &str = "baton.run/input-secret";
+/// Annotation: a signature over a pod's UID and images, which proves it the attempt's pod if its Job is gone.
+pub const PERMIT: &str = "baton.run/permit";
+/// Annotation on a Job of format 1: `Lost` if its first pod vanished.
+pub const FORMAT_1_STOP: &str = "baton.run/stop";
 /// Annotation: the lock that a pod runs under.
 pub const LOCK: &str = "baton.run/lock";
 /// Annotation: proves that Baton published this object under this name.
 pub const PUBLISHED_AS: &str = "baton.run/published-as";
 /// Annotation: the keys, labels and annotations that each command put on a published object.
 pub const CONTENTS: &str = "baton.run/contents";
+/// Annotation: a keyed digest of the data that a published version was made from.
+pub const DATA_DIGEST: &str = "baton.run/data-digest";
 /// Annotation: a published object's `deletionPolicy`.
 pub const DELETION_POLICY: &str = "baton.run/deletion-policy";
 

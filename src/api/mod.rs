@@ -1,5 +1,6 @@
 //! The `Task` resource: its types, its CRD, and the names that Baton puts on other objects.
 
+mod attempt;
 mod command;
 pub mod crd;
 pub mod defaults;
@@ -15,6 +16,7 @@ mod schema;
 mod status;
 mod task;
 
+pub use attempt::*;
 pub use command::*;
 pub use duration::Duration;
 pub use indexes::Indexes;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Indexes, Reason, is_default, schema::time};
+use super::{Indexes, Reason, Tries, is_default, schema::time};
 
 /// The state of a command in the latest run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,7 +56,7 @@ pub struct CommandStatus {
     /// How its Jobs ended, while its outputs wait to be published.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ended: Option<Ending>,
-    /// A keyed digest of its definition and inputs, which `resume` compares.
+    /// A digest of its definition and inputs, which `resume` compares.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fingerprint: String,
     /// Whether it stands for the result of an earlier run, which `resume` keeps if nothing has changed.
@@ -130,41 +130,6 @@ impl Ending {
     }
 }
 
-/// The attempts at a command or item.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Tries {
-    /// How many attempts were made.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub attempts: u32,
-    /// How many pods were removed before they started. They spend no attempt.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub replaced: u32,
-    /// When the next Job is due. Unset while there is one.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(schema_with = "time")]
-    pub retry_at: Option<Timestamp>,
-    /// Since when its Job is refused, or its result is in doubt.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(schema_with = "time")]
-    pub stuck_since: Option<Timestamp>,
-    /// Whether its pod has vanished, so that no other pod of its Job has a say.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub lost: bool,
-}
-
-impl Tries {
-    /// How many Jobs were made.
-    pub fn launches(&self) -> u32 {
-        self.attempts + self.replaced
-    }
-
-    /// Whether the last Job's result is still to come.
-    pub fn is_open(&self) -> bool {
-        self.launches() > 0 && self.retry_at.is_none()
-    }
-}
-
 /// The items of a `forEach`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -188,7 +153,7 @@ pub struct Items {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "String")]
     pub ended_indexes: Indexes,
-    /// The indexes of those on their first Job.
+    /// The indexes of those whose first pod has been permitted to start.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "String")]
     pub started_indexes: Indexes,
@@ -203,7 +168,7 @@ pub struct Items {
 impl Items {
     /// The attempts at an item that has not ended.
     pub fn tries(&self, index: u32) -> Tries {
-        let first = || Tries { attempts: self.started_indexes.contains(index).into(), ..Tries::default() };
+        let first = || Tries::counted(self.started_indexes.contains(index).into(), 0);
         self.retried.get(&index.to_string()).cloned().unwrap_or_else(first)
     }
 
@@ -211,7 +176,7 @@ impl Items {
     pub fn set_tries(&mut self, index: u32, tries: Tries) {
         self.started_indexes.remove(index);
         self.retried.remove(&index.to_string());
-        if tries == (Tries { attempts: 1, ..Tries::default() }) {
+        if tries == Tries::counted(1, 0) {
             self.started_indexes.insert(index);
         } else if tries != Tries::default() {
             self.retried.insert(index.to_string(), tries);

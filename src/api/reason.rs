@@ -56,6 +56,8 @@ pub enum Reason {
     InputTooLarge,
     /// A resource quota has no room for the Job or its pod.
     WaitingForQuota,
+    /// The Job is suspended, as by a queue, and gets its pod once it is resumed.
+    Queued,
     /// The API server refuses the pod.
     PodRefused,
     /// No node fits the pod.

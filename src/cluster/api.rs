@@ -24,7 +24,7 @@ pub struct Call<'a> {
     pub name: &'a str,
 }
 
-/// What a request does. Writes answer with the object's metadata alone, but for `Merge`.
+/// What a request does. Writes answer with the object's metadata alone, but for merges and for a new Job or pod.
 #[derive(Clone, Copy)]
 pub enum Verb<'a> {
     /// Read an object.
@@ -43,10 +43,17 @@ pub enum Verb<'a> {
     Replace(&'a Value),
     /// Apply a JSON merge patch.
     Merge(&'a Value),
+    /// Apply a JSON merge patch to the status.
+    MergeStatus(&'a Value),
     /// Take this finalizer off.
     Release(&'a str),
-    /// Take this scheduling gate off a pod.
-    Ungate(&'a str),
+    /// Take Baton's scheduling gate off the pod of this UID, and sign the pod.
+    Ungate {
+        /// The pod's UID.
+        uid: &'a str,
+        /// Its signature.
+        signature: &'a str,
+    },
     /// Replace the status, at this `resourceVersion`.
     SetStatus(u64, &'a RawValue),
     /// Delete an object with this UID, and its dependents in the background.

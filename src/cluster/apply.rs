@@ -13,12 +13,12 @@ use super::{
     wire,
 };
 use crate::{
-    api::{Kind, TaskStatus, keys},
+    api::{Kind, TaskStatus},
     plan::{
         self, Record, Unusable,
-        world::{Fact, Facts, Lookup, PodView, Refusal, TaskView, Write},
+        world::{Fact, Facts, Lookup, Refusal, TaskView, Write},
     },
-    render::{Bundle, Rendered},
+    render::Bundle,
 };
 
 /// What a write teaches.
@@ -47,19 +47,12 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
             Write::Check(kind, object) => unless_taken(self.call(Verb::Check(object), kind, "").await)?,
             Write::Launch(rendered) => self.launch(rendered).await?,
             Write::Patch(kind, name, patch) => self.patch(kind, name, patch).await?,
-            Write::Ungate { job, pod } => {
-                let answer = self.call(Verb::Ungate(keys::POD_GATE), &Kind::POD, pod).await;
-                if !matches!(answer, Ok(_) | Err(Failure::Refused(_))) {
-                    self.doubt(|doubts| doubts.jobs.push(job.clone()));
-                }
-                answer?;
-                let now = self.host().now();
-                self.change_pod(job, pod, |pod| (pod.gated, pod.ungated_at) = (false, Some(now)));
+            Write::CreatePod { job, job_uid, template } => self.create_pod(job, job_uid, template).await?,
+            Write::JobStatus(job, patch) => self.set_job_status(job, patch).await?,
+            Write::StartPod { job, permit, uid, signature } => {
+                self.start_pod(job, permit.as_ref(), uid, signature).await?
             }
-            Write::Release { job, pod } => {
-                optional(self.call(Verb::Release(keys::POD_FINALIZER), &Kind::POD, pod).await)?;
-                self.change_pod(job, pod, PodView::release);
-            }
+            Write::Release { job, pod } => self.release_pod(job, pod).await?,
             Write::Delete { kind, name, uid } => {
                 match self.call(Verb::Delete(uid), kind, name).await {
                     // With another UID it is another object.
@@ -77,14 +70,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
         Ok(Effect::Done)
     }
 
-    fn change_pod(&self, job: &str, pod: &str, change: impl Fn(&mut PodView)) {
-        self.cache().change(self.key, job, |launch| {
-            launch.pods.iter_mut().filter(|known| known.name == pod).for_each(change);
-            false
-        });
-    }
-
-    async fn put(&self, bundle: &Bundle) -> Result<ObjectMeta, Failure> {
+    pub(super) async fn put(&self, bundle: &Bundle) -> Result<ObjectMeta, Failure> {
         let (object, mark) = (&bundle.to_json(), self.cache().horizon.mark());
         let answer = match bundle.meta.resource_version {
             Some(_) => self.call(Verb::Replace(object), &bundle.kind, bundle.name()).await,
@@ -100,44 +86,12 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
         meta
     }
 
-    async fn launch(&self, rendered: &Rendered) -> Result<(), Failure> {
-        if let Some(secret) = &rendered.secret {
-            match self.put(secret).await {
-                // An earlier try left it, or someone would like the command to run their script.
-                Err(Failure::Exists) => match self.bundle(&Kind::SECRET, secret.name()).await? {
-                    Some(existing) if existing.data == secret.data && existing.immutable => {}
-                    Some(_) => {
-                        return Err(Failure::Refused(Refusal {
-                            code: 403,
-                            message: format!("{secret:?} is someone else's"),
-                        }));
-                    }
-                    None => return Err(Failure::Conflict),
-                },
-                created => drop(created?),
-            }
-        }
-        let name = rendered.job["metadata"]["name"].as_str().unwrap_or_default();
-        let created = self.call(Verb::Create(&rendered.job), &Kind::JOB, "").await;
-        match created.and_then(|body| decode::<wire::Job>(&body)) {
-            Ok(job) => self.cache().job_created(&job),
-            Err(refused @ Failure::Refused(_)) => return Err(refused),
-            Err(failure) => {
-                self.doubt(|doubts| doubts.jobs.push(name.into()));
-                return Err(failure);
-            }
-        }
-        Ok(())
-    }
-
     async fn patch(&self, kind: &Kind, name: &str, patch: &Value) -> Result<(), Failure> {
         let Some(body) = optional(self.call(Verb::Merge(patch), kind, name).await)? else {
             return Err(Failure::Conflict);
         };
         if *kind == Kind::POD {
             self.cache().pod_seen(&decode(&body)?, false);
-        } else if *kind == Kind::JOB {
-            self.cache().job_seen(&decode(&body)?, false);
         }
         Ok(())
     }
@@ -214,6 +168,7 @@ pub fn learn(facts: &mut Facts, write: &Write, outcome: Result<Effect, Refusal>)
         }
         (Write::Finalizers(_), Ok(_)) => facts.newly_held = true,
         (Write::Launch(_), _) => facts.launched += 1,
+        (Write::CreatePod { .. }, Ok(_)) => facts.pods_created += 1,
         _ => {}
     }
     facts.written.insert(write.id(), done);

@@ -9,9 +9,13 @@ use kube::core::Status;
 use serde_json::json;
 
 use super::{Api, Call, Failure, Verb};
-use crate::plan::world::Refusal;
+use crate::{
+    api::{Kind, keys},
+    plan::world::Refusal,
+};
 
 const JSON: &str = "application/json";
+const MERGE: &str = "application/merge-patch+json";
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -61,19 +65,23 @@ fn request(call: &Call) -> http::Result<Request<Vec<u8>>> {
         Verb::Log(container) => {
             (Method::GET, format!("/log?container={container}&limitBytes={MAX_LOG_BYTES}"), "*/*", JSON, String::new())
         }
+        Verb::Create(object) if [Kind::JOB, Kind::POD].contains(call.kind) => {
+            (Method::POST, manager.into(), JSON, JSON, text(object))
+        }
         Verb::Create(object) => (Method::POST, manager.into(), METADATA, JSON, text(object)),
         Verb::Check(object) => (Method::POST, format!("{manager}&dryRun=All"), METADATA, JSON, text(object)),
         Verb::Replace(object) => (Method::PUT, manager.into(), METADATA, JSON, text(object)),
-        Verb::Merge(patch) => (Method::PATCH, manager.into(), JSON, "application/merge-patch+json", text(patch)),
+        Verb::Merge(patch) => (Method::PATCH, manager.into(), JSON, MERGE, text(patch)),
+        Verb::MergeStatus(patch) => (Method::PATCH, format!("/status{manager}"), JSON, MERGE, text(patch)),
         Verb::Release(finalizer) => {
             let patch = json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [finalizer]}});
             (Method::PATCH, manager.into(), METADATA, STRATEGIC, text(&patch))
         }
-        Verb::Ungate(gate) => {
+        Verb::Ungate { uid, signature } => {
             // Nobody applies to such a pod, and tracking its fields' owners is a large part of each later write.
-            let untracked = json!({"managedFields": [{}]});
-            let patch =
-                json!({"metadata": untracked, "spec": {"schedulingGates": [{"name": gate, "$patch": "delete"}]}});
+            let metadata = json!({"uid": uid, "annotations": {keys::PERMIT: signature}, "managedFields": [{}]});
+            let gates = [json!({"name": keys::POD_GATE, "$patch": "delete"})];
+            let patch = json!({"metadata": metadata, "spec": {"schedulingGates": gates}});
             (Method::PATCH, manager.into(), METADATA, STRATEGIC, text(&patch))
         }
         Verb::SetStatus(version, status) => {

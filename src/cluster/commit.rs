@@ -55,7 +55,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
             }
             self.tidy(Some(task), commit.afterwards).await?;
             let owner = self.key.owner(&status.journal.id);
-            self.cache().sweep(self.key, |name, launch| plan::is_recorded(&status, &launch.claim) || !owner.owns(name));
+            self.cache().sweep(self.key, |name, launch| plan::is_recorded(&status, launch) || !owner.owns(name));
             Ok(Next::Rest)
         };
         if !changed || commit.urgency != Urgency::Soon {

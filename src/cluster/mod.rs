@@ -7,6 +7,7 @@ mod apply;
 pub mod cache;
 mod client;
 mod commit;
+mod launch;
 mod observe;
 mod pace;
 mod reconcile;

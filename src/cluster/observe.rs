@@ -47,7 +47,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
             Lookup::OthersSecrets => self.list(&Kind::SECRET, &format!("!{}", keys::ROLE), None).await?,
             Lookup::AgentLog(pod) => Fact::AgentLog(self.log(pod, keys::AGENT_CONTAINER).await?),
             Lookup::Markers(pod) => Fact::Markers(Markers::parse(&self.log(pod, keys::MAIN_CONTAINER).await?)),
-            Lookup::Launch(job, _) => self.refresh_launch(job).await.map(|()| Fact::Launch)?,
+            Lookup::Launch(job) => self.refresh_launch(job).await.map(|()| Fact::Launch)?,
         })
     }
 
@@ -70,25 +70,6 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
     async fn log(&self, pod: &str, container: &str) -> Result<Vec<u8>, Failure> {
         let log = self.call(Verb::Log(container), &Kind::POD, pod).await;
         log.map_err(|why| Failure::Refused(Refusal { code: 500, message: format!("the log of pod {pod}: {why}") }))
-    }
-
-    /// Reads a Job and then its pods, past the cache and into it.
-    pub(super) async fn refresh_launch(&self, name: &str) -> Result<(), Failure> {
-        let known = self.cache().launches(self.key).get(name).cloned().unwrap_or_default();
-        let job: Option<wire::Job> =
-            optional(self.call(Verb::Get, &Kind::JOB, name).await)?.as_deref().map(decode).transpose()?;
-        let selector = format!("{}={name},{}={}", keys::JOB_NAME, keys::TASK, self.key.name);
-        let pods: wire::List<wire::Pod> = decode(&self.call(Verb::List(&selector), &Kind::POD, "").await?)?;
-        let pods = pods.items.unwrap_or_default();
-
-        let mut cache = self.cache();
-        job.iter().for_each(|job| cache.job_seen(job, false));
-        pods.iter().for_each(|pod| cache.pod_seen(pod, false));
-        let found: Vec<&String> =
-            job.iter().map(|job| &job.metadata.uid).chain(pods.iter().map(|pod| &pod.metadata.uid)).collect();
-        let expected = known.job.iter().map(|job| &job.uid).chain(known.pods.iter().map(|pod| &pod.uid));
-        expected.filter(|uid| !found.contains(uid)).for_each(|uid| cache.gone(self.key, name, uid));
-        Ok(())
     }
 
     /// Reads the Task past the cache and into it.

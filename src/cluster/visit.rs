@@ -231,8 +231,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
 
     /// Lets go of the pods of a Task that is no more.
     async fn bury(&self) -> Result<Rest, Failure> {
-        let departed = self.cache().departed(self.key).map(|id| self.key.owner(id));
-        let releases = plan::release_all(departed.as_ref(), self.cache().launches(self.key));
+        let releases = plan::release_all(self.cache().launches(self.key));
         self.tidy(None, releases).await?;
         let mut cache = self.cache();
         cache.set_interests(self.key, BTreeSet::new());

@@ -1,9 +1,6 @@
 //! `baton uninstall`: stops the operator and takes its finalizers off, running nothing.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -23,10 +20,7 @@ use super::{
 use crate::{
     api::{Kind, keys},
     cluster::{Api, Call, Failure, Verb, wire},
-    plan::{
-        self,
-        world::{Stop, TaskKey},
-    },
+    plan::world::TaskKey,
     render::Owner,
 };
 
@@ -97,7 +91,6 @@ impl Releaser<'_> {
             owners.map(|task| (task.key.clone(), (task.key.owner(&task.standing.id), task.uid))).collect();
         let owner_of = |meta: &wire::Meta| owners.get(&meta.task()?);
 
-        self.stop_podless_jobs(|meta| owner_of(meta).is_some_and(|(owner, _)| owner.owns(&meta.name))).await?;
         // With no finalizer to remove them, they must go with their Task.
         for kind in [Kind::JOB, Kind::SECRET, Kind::CLAIM] {
             let objects = self.list::<wire::Object>(&kind, keys::TASK).await?;
@@ -120,31 +113,6 @@ impl Releaser<'_> {
         self.remove_finalizer(&Kind::POD, keys::TASK, keys::POD_FINALIZER).await?;
         self.remove_finalizer(&Kind::TASK, "", keys::TASK_FINALIZER).await?;
         Ok(owners.len())
-    }
-
-    /// A Job's template has the finalizer, so a pod that it made later would be held for ever.
-    /// The next operator replaces such a Job without spending an attempt.
-    async fn stop_podless_jobs(&self, is_own: impl Fn(&wire::Meta) -> bool) -> Result<()> {
-        for _ in 0..50 {
-            let jobs = self.list::<wire::Job>(&Kind::JOB, keys::TASK).await?;
-            let pods = self.list::<wire::Object>(&Kind::POD, keys::TASK).await?;
-            let with_pod: HashSet<_> =
-                pods.iter().flat_map(|pod| &pod.metadata.owner_references).map(|it| &it.uid).collect();
-            let podless: Vec<_> = (jobs.iter().map(|job| (&job.metadata, job.view())))
-                .filter(|(meta, job)| job.is_active() && !job.had_pod && !with_pod.contains(&meta.uid) && is_own(meta))
-                .collect();
-            if podless.is_empty() {
-                break;
-            }
-            let unstopped = podless.iter().filter(|(_, job)| job.stop.is_none());
-            self.patch_all(
-                &Kind::JOB,
-                unstopped.map(|(meta, _)| (*meta, plan::suspension(&meta.uid, Stop::Uninstalled))),
-            )
-            .await?;
-            tokio::time::sleep(Duration::from_millis(300)).await;
-        }
-        Ok(())
     }
 
     /// Goes round until none is left, since a patch is lost if its object has changed.

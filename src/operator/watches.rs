@@ -61,7 +61,7 @@ impl<'a> Watches<'a> {
             unlisted -= usize::from(complete);
             listed.take_if(|_| unlisted == 0);
         });
-        // An Event is of use only once its Job or pod is known.
+        // An Event is of use only once its pod is known.
         let warnings = self.warnings();
         let warnings = wait.map(|_| warnings).flatten_stream().map(move |complete| {
             if complete {
@@ -104,11 +104,11 @@ impl<'a> Watches<'a> {
         ]
     }
 
-    /// A refused pod, a failed mount and some evictions show only as Events.
+    /// A failed mount shows only as an Event, and so do some evictions in an image without a shell.
     fn warnings(&self) -> Listing<'a> {
         self.watch::<wire::Event, false>(Kind::EVENT, config().fields("type=Warning"), |cache, event| {
             if let Event::Apply(it) | Event::InitApply(it) = &event {
-                cache.event_seen(&it.object, matches!(event, Event::InitApply(_)));
+                cache.event_seen(&it.object);
             }
         })
     }

@@ -115,7 +115,9 @@ fn is_warning(reason: Reason) -> Option<bool> {
         InvalidSpec | RecordDamaged | RequestRefused | DependencyFailed | DependencyCycle | DependencyUnreadable
         | InputNotFound | WaitingForQuota | PodRefused | Unschedulable | ErrImagePull | PodNotStarting | BackOff
         | OutputUnreadable | PublishConflict | PublishFailed => Some(true),
-        DependencyNotFound | WaitingForLock | WaitingForDependents | AwaitingApproval | Suspended => Some(false),
+        DependencyNotFound | WaitingForLock | WaitingForDependents | AwaitingApproval | Queued | Suspended => {
+            Some(false)
+        }
         _ => None,
     }
 }

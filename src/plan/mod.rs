@@ -4,6 +4,7 @@
 //! The status that it gives describes only what has been seen to happen. Where it needs to read
 //! or write first, it says so, and is called again with the results.
 
+mod attempt;
 mod deletion;
 pub mod dependencies;
 pub mod events;
@@ -33,7 +34,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 pub use lock::NEAR_FRONT;
 use pass::{Hold, Pass, Planned};
-pub use pods::{is_recorded, release_all, suspension};
+pub use pods::{is_recorded, release_all};
 pub use record::{Record, Unusable};
 pub use run::markers::Markers;
 pub use summary::{BLOCKING, standing};

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{
     pass::{Pass, Planned, all},
     pods,
-    world::Write,
+    world::{Launch, Write},
 };
 use crate::api::{
     Kind,
@@ -77,12 +77,14 @@ pub fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
 
 /// Deletes the Task's Jobs of runs up to `last`, and with them their pods.
 pub fn delete_jobs(pass: &mut Pass, last: u32) -> Planned<()> {
-    let deletions = pass.world.launches.iter().filter(|(_, launch)| launch.claim.run <= last).map(|(name, launch)| {
-        match launch.job.as_ref().filter(|job| !job.gone && !job.deleting && pass.owner.owns(name)) {
-            Some(job) => pass.write("delete a Job", pods::delete_job(name, job)),
-            None => Ok(()),
-        }
-    });
+    let is_due = |launch: &Launch| launch.claim.as_ref().is_none_or(|claim| claim.run <= last);
+    let deletions =
+        pass.world.launches.iter().filter(|(_, launch)| is_due(launch)).map(|(name, launch)| {
+            match launch.job.as_ref().filter(|job| !job.gone && !job.deleting && pass.owner.owns(name)) {
+                Some(job) => pass.write("delete a Job", pods::delete_job(name, job)),
+                None => Ok(()),
+            }
+        });
     all(deletions).map(drop)
 }
 

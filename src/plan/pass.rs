@@ -6,8 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
+pub use super::world::ASK_AGAIN;
 use super::{
-    Commit, Plan, Record, Unusable, Urgency,
+    Commit, Plan, Record, Unusable, Urgency, attempt,
     events::Event,
     fit, pods, summary,
     world::{Fact, Interest, Lookup, Refusal, World, Write, WriteId, is_quota},
@@ -16,9 +17,6 @@ use crate::{
     api::{Ending, Kind, Reason, TaskStatus},
     render::{Bundle, Owner},
 };
-
-/// How often to ask again for what the API server refused: no event tells when a quota has room.
-pub const ASK_AGAIN: SignedDuration = SignedDuration::from_secs(5);
 
 /// Why a decision cannot be made. What it was about is left as it was.
 #[derive(Clone, Debug, PartialEq)]
@@ -108,7 +106,7 @@ impl<'a> Pass<'a> {
 
     /// The time in whole seconds, as Kubernetes shows times.
     pub fn second(&self) -> Timestamp {
-        summary::whole_second(self.now)
+        attempt::whole_second(self.now)
     }
 
     /// Whether the time has come. If not, the Task is woken when it has.
@@ -121,7 +119,7 @@ impl<'a> Pass<'a> {
 
     /// Whether `limit` has certainly passed since a time that was cut to whole seconds.
     pub fn exceeded(&mut self, since: Timestamp, limit: SignedDuration) -> bool {
-        self.reached(since + limit + SignedDuration::from_secs(1))
+        self.reached(attempt::deadline(since, limit))
     }
 
     pub fn wake(&mut self, time: Timestamp) {
@@ -258,7 +256,7 @@ impl<'a> Pass<'a> {
         if let Some(record) = &mut self.record {
             record.remember(&self.status);
         }
-        let mut afterwards = pods::tidy(&self.owner, &self.status, self.world.launches);
+        let mut afterwards = pods::tidy(&self.owner, &self.status, self.world.launches, self.second());
         afterwards.append(&mut self.afterwards);
         Plan::Commit(Box::new(Commit {
             record: self.record,

@@ -1,18 +1,29 @@
-//! Stopping pods, and letting go of them once their results are stored.
+//! Stopping pods, and tidying up Jobs and pods once their results are stored.
 
+use jiff::Timestamp;
+use k8s_openapi::api::batch::v1::JobStatus;
 use serde_json::{Value, json};
 
 use super::{
     pass::{Pass, Planned, wait},
-    world::{Claim, Container, JobView, Launch, Launches, PodView, Stop, Write},
+    world::{Claim, ContainerState, JobView, Launch, Launches, PodView, STOP_DEADLINE, Write},
 };
 use crate::{
-    api::{Kind, Reason, TaskStatus, keys},
-    render::Owner,
+    api::{Ending, Kind, Reason, TaskStatus},
+    render::{
+        Owner,
+        job_status::{self, AttemptResult},
+    },
 };
 
 /// Whether the status holds all that this launch could tell, so that it may vanish.
-pub fn is_recorded(status: &TaskStatus, claim: &Claim) -> bool {
+pub fn is_recorded(status: &TaskStatus, launch: &Launch) -> bool {
+    // With its labels edited, it could be any attempt of the active run.
+    launch.claim.as_ref().map_or(status.active_run().is_none(), |claim| is_attempt_recorded(status, claim))
+}
+
+/// Whether the status has this attempt's result, or no use for it.
+pub(super) fn is_attempt_recorded(status: &TaskStatus, claim: &Claim) -> bool {
     let command = status.active_run().filter(|run| run.number == claim.run).and(status.commands.get(&claim.command));
     let Some(command) = command.filter(|command| !command.phase.is_final() && command.ended.is_none()) else {
         return true;
@@ -26,43 +37,58 @@ pub fn is_recorded(status: &TaskStatus, claim: &Claim) -> bool {
 }
 
 /// The writes that follow from a stored status.
-pub(super) fn tidy(owner: &Owner, status: &TaskStatus, launches: &Launches) -> Vec<Write> {
+pub(super) fn tidy(owner: &Owner, status: &TaskStatus, launches: &Launches, now: Timestamp) -> Vec<Write> {
     let mut writes = Vec::new();
-    for (name, launch) in launches {
-        let paused = launch.job.as_ref().filter(|job| job.suspend && job.stop.is_none() && job.is_active());
-        let needs_care = |pod: &PodView| !pod.gone && (pod.held || pod.injected_running && !pod.has_deadline);
-        if paused.is_none() && !launch.pods.iter().any(needs_care) {
+    for (name, launch) in launches.iter().filter(|(_, launch)| is_untidy(launch)) {
+        let own = owner.owns(name);
+        if own && !is_recorded(status, launch) {
             continue;
         }
-        let (own, recorded) = (owner.owns(name), is_recorded(status, &launch.claim));
-        if own && !recorded {
-            continue;
+        if own {
+            writes.extend(close_job(name, launch, now));
+            writes.extend(launch.own_pods().filter_map(close_pod));
         }
-        // Whoever suspended the Job could resume it, and it would make a second pod.
-        writes.extend(paused.filter(|_| own).map(|job| delete_job(name, job)));
-        let lingering =
-            launch.pod().filter(|pod| own && pod.injected_running && !pod.has_deadline && !launch.is_running());
-        writes.extend(lingering.filter(|pod| pod.is_live()).map(|pod| stop_pod(pod, None)));
-        // A second pod, or that of a restored Job, would wait at the gate for ever.
-        let waiting = launch.own_pods().any(|pod| pod.gated && pod.is_live());
-        let job = launch.job.as_ref().filter(|job| {
-            own && waiting
-                && job.is_active()
-                && !job.suspend
-                && !launch.own_pods().any(|pod| !pod.gated && pod.is_live())
-        });
-        writes.extend(job.map(|job| stop_job(name, job, Stop::Lost)));
         writes.extend(release(name, launch));
     }
     writes
 }
 
+fn is_untidy(launch: &Launch) -> bool {
+    launch.job.as_ref().is_some_and(JobView::is_active)
+        || launch.pods.iter().any(|pod| pod.held || close_pod(pod).is_some())
+}
+
+/// A Job that no attempt follows any more, as after a restore, must not stay active.
+fn close_job(name: &str, launch: &Launch, now: Timestamp) -> Option<Write> {
+    let job = launch.job.as_ref().filter(|job| job.is_active())?;
+    let started = launch.pod().filter(|pod| !pod.gated && !pod.gone);
+    match started {
+        None => Some(delete_job(name, job)),
+        Some(_) if launch.is_running() || !job.managed => None,
+        Some(_) => {
+            let ending = Ending::failed(Reason::JobLost, "its run was given up before this attempt had ended");
+            Some(finish_job(name, job, &ending.into(), now))
+        }
+    }
+}
+
+/// Removes a pod that would wait at the gate for ever, and stops what would run for ever after `main` has ended.
+fn close_pod(pod: &PodView) -> Option<Write> {
+    if !pod.is_live() || pod.deletion.is_some() {
+        return None;
+    }
+    if pod.gated && !pod.generated {
+        return Some(delete_pod(pod));
+    }
+    let lingers = pod.main_exit().is_some() && pod.has_lingering_container() && !pod.has_stop_deadline();
+    lingers.then(|| stop_leftovers(pod))
+}
+
 /// The writes for the launches of a Task that is no more. If its finalizer was removed by force,
 /// Jobs without an owner are left, and would run for ever.
-pub fn release_all(departed: Option<&Owner>, launches: &Launches) -> Vec<Write> {
+pub fn release_all(launches: &Launches) -> Vec<Write> {
     let writes = launches.iter().flat_map(|(name, launch)| {
-        let job =
-            launch.job.as_ref().filter(|job| !job.gone && !job.deleting && departed.is_some_and(|it| it.owns(name)));
+        let job = launch.present_job().filter(|job| !job.deleting && launch.own);
         release(name, launch).chain(job.map(|job| delete_job(name, job)))
     });
     writes.collect()
@@ -72,69 +98,72 @@ pub(super) fn delete_job(name: &str, job: &JobView) -> Write {
     Write::Delete { kind: Kind::JOB, name: name.into(), uid: job.uid.clone() }
 }
 
+fn delete_pod(pod: &PodView) -> Write {
+    Write::Delete { kind: Kind::POD, name: pod.name.clone(), uid: pod.uid.clone() }
+}
+
+/// Also for a pod that seems to be gone: it may only have lost its label.
 fn release(job: &str, launch: &Launch) -> impl Iterator<Item = Write> {
-    let held = launch.pods.iter().filter(|pod| pod.held && !pod.gone);
-    held.map(|pod| Write::Release { job: job.into(), pod: pod.name.clone() })
+    launch.pods.iter().filter(|pod| pod.held).map(|pod| Write::Release { job: job.into(), pod: pod.name.clone() })
 }
 
-/// Tells a launch to stop. The reason goes on the object, where a crash cannot lose it.
-pub(super) fn stop(pass: &mut Pass, name: &str, launch: &Launch, why: Stop) -> Planned<()> {
-    let job = launch.job.as_ref().filter(|job| job.is_active());
+/// The patch that gives this very Job a status.
+pub(super) fn job_status_patch(job: &JobView, status: &JobStatus) -> Value {
+    json!({"metadata": {"uid": job.uid}, "status": status})
+}
+
+/// Writes an attempt's result into its Job's status.
+pub(super) fn finish_job(name: &str, job: &JobView, result: &AttemptResult, now: Timestamp) -> Write {
+    let status = job_status::finished(result, job.permit.as_deref(), job.started_at.unwrap_or(now), now);
+    Write::JobStatus(name.into(), job_status_patch(job, &status))
+}
+
+/// Tells a pod to stop. A deadline that has passed makes the kubelet send TERM and honour the grace period, and
+/// unlike deletion it keeps the logs.
+pub(super) fn stop(pass: &mut Pass, pod: &PodView) -> Planned<()> {
+    if pod.deletion.is_some() {
+        return Ok(());
+    }
     // A kubelet that is waiting for a volume looks at no deadline for two minutes, and there is no log to keep.
-    let is_mounting = |pod: &PodView| launch.warning.is_some() && pod.main == Container::Waiting && !pod.has_containers;
-    let pod =
-        launch.pod().filter(|pod| pod.scheduled_at.is_some() && !pod.gone && !(job.is_some() && is_mounting(pod)));
-    if let Some(pod) = pod {
-        match pass.attempt(stop_pod(pod, Some(why)))? {
-            // A deadline moves the pod into the scope of `Terminating` quotas, which may be full.
-            Err(_) if job.is_some() => {}
-            outcome => return outcome.map_err(|refusal| pass.refused("stop the command", refusal)),
-        }
+    let is_empty = |state: &ContainerState| matches!(state, ContainerState::Unreported | ContainerState::Waiting(_));
+    let has_no_log = pod.sandbox_down && pod.containers.iter().all(|container| is_empty(&container.state));
+    // The patch fails if the pod has changed, since it may have ended. A deadline also moves the pod into the scope
+    // of `Terminating` quotas, which may be full.
+    let deadline = deadline_patch(pod, json!({"resourceVersion": pod.version.to_string()}));
+    if !has_no_log && (pod.has_stop_deadline() || pass.attempt(deadline)?.is_ok()) {
+        return Ok(());
     }
-    match job.filter(|job| job.stop.is_none()) {
-        Some(job) => pass.write("stop the command", stop_job(name, job, why)),
-        None => Ok(()),
-    }
+    pass.write("stop the command", delete_pod(pod))
 }
 
-/// A deadline that has passed makes the kubelet send TERM and honour the grace period, and unlike
-/// deletion it keeps the logs. With a reason, the patch fails if the pod has changed: it may have ended.
-pub(super) fn stop_pod(pod: &PodView, why: Option<Stop>) -> Write {
-    let metadata = match why {
-        Some(why) => json!({"resourceVersion": pod.version.to_string(), "annotations": {keys::STOP: why}}),
-        None => json!({"uid": pod.uid}),
-    };
-    Write::Patch(Kind::POD, pod.name.clone(), json!({"metadata": metadata, "spec": {"activeDeadlineSeconds": 1}}))
+/// Stops the containers that are left after `main` has ended.
+pub(super) fn stop_leftovers(pod: &PodView) -> Write {
+    deadline_patch(pod, json!({"uid": pod.uid}))
 }
 
-pub(super) fn stop_job(name: &str, job: &JobView, why: Stop) -> Write {
-    Write::Patch(Kind::JOB, name.into(), suspension(&job.uid, why))
-}
-
-/// The patch for a Job whose pod does not exist or cannot be given a deadline. Once its controller reports it
-/// suspended, no pod is on its way, which deleting the Job could not promise.
-pub fn suspension(uid: &str, why: Stop) -> Value {
-    json!({"metadata": {"uid": uid, "annotations": {keys::STOP: why}}, "spec": {"suspend": true}})
+fn deadline_patch(pod: &PodView, precondition: Value) -> Write {
+    let patch = json!({"metadata": precondition, "spec": {"activeDeadlineSeconds": STOP_DEADLINE.as_secs()}});
+    Write::Patch(Kind::POD, pod.name.clone(), patch)
 }
 
 /// A pod of the Task, or of an earlier Task of its name, in which something may still run.
 pub(super) fn live<'a>(pass: &Pass<'a>) -> Option<&'a PodView> {
     pass.world.launches.iter().find_map(|(name, launch)| {
-        launch.own_pods().find(|pod| pod.is_live() && !pod.gated && (pod.deleting || pass.owner.owns(name)))
+        let is_earlier_task_s = |pod: &PodView| pod.deletion.is_some() && launch.claim.is_some();
+        launch.own_pods().find(|pod| pod.is_live() && !pod.gated && (is_earlier_task_s(pod) || pass.owner.owns(name)))
     })
 }
 
-/// Passes once none of the Task's Jobs is running. It stops those that have not started or, with `all`, each one.
+/// Passes once none of the Task's commands is running. It stops those that have not started or, with `all`, each one.
 pub(super) fn stop_all(pass: &mut Pass, all: bool) -> Planned<()> {
-    let running: Vec<_> =
-        pass.world.launches.iter().filter(|(name, launch)| launch.is_running() && pass.owner.owns(name)).collect();
-    for (name, launch) in &running {
-        let started = launch.pod().is_some_and(|pod| pod.main != Container::Waiting || pod.init.running);
-        if (all || !started) && launch.pod().is_none_or(|pod| pod.stop.is_none()) {
-            stop(pass, name, launch, Stop::Cancelled)?;
+    let own = pass.world.launches.iter().filter(|(name, launch)| launch.is_running() && pass.owner.owns(name));
+    let running: Vec<&PodView> = own.filter_map(|(_, it)| it.pod()).filter(|pod| !pod.gated && !pod.gone).collect();
+    for pod in &running {
+        if all || pod.containers.iter().all(|container| container.started_at().is_none()) {
+            stop(pass, pod)?;
         }
     }
-    running.first().map_or(Ok(()), |(name, _)| wait(Reason::WaitingForPods, format!("waiting for Job {name} to end")))
+    running.first().map_or(Ok(()), |pod| wait(Reason::WaitingForPods, format!("waiting for pod {} to end", pod.name)))
 }
 
 /// Passes once nothing of earlier runs is running.

@@ -34,6 +34,9 @@ pub struct Record {
     pub id: String,
     /// The key behind its Jobs' names, its outputs' seals and its digests of secret values.
     pub key: [u8; 32],
+    /// The first run whose digests were made with this key. Earlier runs had a record that was lost.
+    #[serde(default)]
+    pub key_since: u32,
     /// The spec that the latest run began with.
     pub spec: Arc<RawValue>,
     /// The params of the last success before the latest run.
@@ -70,6 +73,7 @@ impl Record {
             task: owner.name.clone(),
             id: owner.id.clone(),
             key,
+            key_since: 0,
             status: spec.clone(),
             spec,
             previous_params: None,

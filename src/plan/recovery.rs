@@ -1,5 +1,7 @@
 //! A Task that has no status of its own: a new one, or one that came back from a backup.
 
+use std::collections::BTreeMap;
+
 use jiff::SignedDuration;
 
 use super::{
@@ -12,6 +14,7 @@ use super::{
 use crate::{
     api::{Cause, Kind, Reason, TaskStatus},
     render::record_name,
+    spec::digest,
 };
 
 /// How long a restored Task waits for its record to be restored too.
@@ -134,11 +137,19 @@ pub fn intact_or_new(pass: &mut Pass) -> Planned<Record> {
     if pass.status.run.is_some() && pass.world.facts.record_refusal.is_none() {
         pass.warnings.push(Event::warning(
             Reason::RecordDamaged,
-            "The record was lost or damaged, and is made again from the status",
+            "The record was lost or damaged, and is made again from the status. rerunOn cannot see what changed meanwhile",
         ));
     }
     let mut record = Record::new(&pass.owner, pass.world.entropy, pass.world.task.spec.clone());
     record.meta = meta;
-    record.succeeded_params = pass.status.last_success.as_ref().map(|success| success.params.clone());
+    record.key_since = pass.status.run_number() + 1;
+    record.succeeded_params = pass.status.last_success.as_ref().map(|success| in_full(pass, &success.params));
     Ok(record)
+}
+
+/// The status has only the digest of a long param. The spec has its value, unless that has changed.
+fn in_full(pass: &Pass, shown: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let present = |name: &str| pass.world.spec.as_ref().ok()?.spec.params.get(name);
+    let value = |name, shown: &String| present(name).filter(|it| digest::shown(it) == *shown).unwrap_or(shown).clone();
+    shown.iter().map(|(name, shown)| (name.clone(), value(name, shown))).collect()
 }

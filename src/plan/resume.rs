@@ -9,13 +9,50 @@ use jiff::Timestamp;
 
 use super::{
     Record,
-    pass::{Pass, Planned, all},
+    pass::{Pass, Planned, all, wait},
     values,
 };
 use crate::{
     api::{CommandPhase, CommandStatus, Items, Kind, Reason, RunOn},
-    spec::Compiled,
+    spec::{Compiled, Step, sources, words::few},
 };
+
+/// Starts a fingerprint that needs no key.
+const PLAIN: &str = "plain-";
+
+/// The fingerprint of a command that reads nothing from outside its run. Its definition is then all that can differ,
+/// since it is kept only if the commands whose outputs it reads are. It needs no key, and so outlives a lost record.
+pub fn plain_fingerprint(step: &Step) -> Option<String> {
+    let reads_outside = sources::fetched(&step.command).into_iter().next().is_some();
+    (!reads_outside).then(|| format!("{PLAIN}{}", &step.digest[..16]))
+}
+
+/// The candidates whose fingerprint was made with a key that is lost, so that it cannot be compared.
+pub fn incomparable<'a>(
+    latest_run: u32,
+    record: &Record,
+    candidates: &'a BTreeMap<String, CommandStatus>,
+) -> Vec<&'a str> {
+    let has_run = |it: &CommandStatus| it.finished_at.is_some() || it.items.is_some();
+    let keyed = candidates.iter().filter(|(_, it)| has_run(it) && !it.fingerprint.starts_with(PLAIN));
+    keyed.filter(|_| latest_run < record.key_since).map(|(name, _)| name.as_str()).collect()
+}
+
+/// Holds back a `resume` that would have to guess whether to keep a command or to run it again.
+pub fn require_comparable(pass: &Pass, record: &Record, candidates: &BTreeMap<String, CommandStatus>) -> Planned<()> {
+    let unknown = incomparable(pass.status.run_number(), record, candidates);
+    if unknown.is_empty() {
+        return Ok(());
+    }
+    let why = format!(
+        "cannot resume: the record was lost, so it is not known whether the inputs of {} have changed",
+        few(&unknown)
+    );
+    wait(
+        Reason::RecordDamaged,
+        format!("{why}; restore it, or annotate the Task with baton.run/run to run every command"),
+    )
+}
 
 /// The commands whose earlier result may stand.
 pub fn candidates(pass: &mut Pass, spec: &Compiled, record: &Record) -> Planned<BTreeMap<String, CommandStatus>> {

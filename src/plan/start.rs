@@ -40,6 +40,7 @@ pub fn start(pass: &mut Pass, spec: &Compiled) -> Planned<()> {
 
     let resumed =
         if pending.cause == Cause::Resume { resume::candidates(pass, spec, &record)? } else { Commands::new() };
+    resume::require_comparable(pass, &record, &resumed)?;
     let claim = workspace(pass, spec, number, !resumed.is_empty());
     let copies = [
         resume::carry_outputs(pass, &resumed, number),
@@ -104,8 +105,12 @@ fn mark_succeeded(pass: &mut Pass, spec: &Compiled, pending: Pending) -> Planned
 
 /// Cancelling a run that waits to start uses up its number and runs nothing, not even `Always` commands.
 fn cancel_unstarted(pass: &mut Pass, spec: &Compiled, pending: Pending) -> Planned<()> {
-    let record = recovery::intact_or_new(pass)?;
+    let mut record = recovery::intact_or_new(pass)?;
     let resumed = resume::candidates(pass, spec, &record)?;
+    if !resume::incomparable(pass.status.run_number(), &record, &resumed).is_empty() {
+        // This run takes over the fingerprints of the one before it.
+        record.key_since = pass.status.run_number() + 2;
+    }
     let never_ran = pass.status.run.is_none() || pass.status.journal.never_ran;
     resume::carry_outputs(pass, &resumed, pass.status.run_number() + 1)?;
     let claim = pass.status.journal.claim.clone().filter(|_| !resumed.is_empty());

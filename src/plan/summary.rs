@@ -1,8 +1,7 @@
 //! The part of the status that is for people and for tools: phase, reason, conditions and lists.
 
-use jiff::Timestamp;
-
 use super::{
+    attempt::whole_second,
     pass::Hold,
     requests, watched,
     world::{Standing, TaskView, World},
@@ -160,11 +159,6 @@ fn conditions(world: &World, status: &TaskStatus, phase: Phase, reason: Reason) 
         }
     };
     conditions.into_iter().map(condition).collect()
-}
-
-/// Cuts a time to whole seconds, as Kubernetes shows times.
-pub fn whole_second(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 /// What other Tasks need to know of a Task with this status.

@@ -11,6 +11,8 @@ pub const KEY_ENTRY: &str = "baton.seal-key";
 
 /// The agent's path in its image.
 const AGENT: &str = "/baton-agent";
+/// The init container that only makes the node pull the agent's image.
+const PULL_CONTAINER: &str = "baton-agent-pull";
 /// The user that the agent is where the pod names none.
 const NON_ROOT: i64 = 65532;
 
@@ -52,10 +54,18 @@ fn wrap(pod: &mut Value, names: &str, agent: &AgentImage) {
     relay["volumeMounts"] = json!([mount(layout::SHARED, Access::Write)]);
 
     let main = &mut pod["containers"][0];
-    let wrapper = format!("{}/{}", path(layout::SHARED), layout::BINARY);
+    let wrapper = layout::wrapper();
     list(main, "command").splice(..0, [&wrapper, "run", ROOT, names].map(Value::from));
     list(main, "volumeMounts").extend([mount(layout::SHARED, Access::Read), mount(layout::KEY_FOLDER, Access::Read)]);
 
+    // The kubelet goes on to `main` even if it cannot pull the relay's image. Such a pod is replaced, which must not
+    // run the command's init containers twice, so they wait for the image.
+    if pod.get("initContainers").is_some() {
+        let mut pull = container(pod, agent, user(pod).unwrap_or(NON_ROOT));
+        pull["name"] = PULL_CONTAINER.into();
+        pull["command"] = json!([AGENT, "exit", ROOT]);
+        list(pod, "initContainers").insert(0, pull);
+    }
     list(pod, "volumes").push(memory_volume(layout::SHARED));
     list(pod, "containers").insert(0, relay);
 }
@@ -207,7 +217,8 @@ mod tests {
     fn a_command_is_wrapped_and_starts_after_the_relay() {
         let main = json!({"command": ["echo", "$(A)"], "args": ["x"], "env": [{"name": "A", "value": "1"}]});
         let pod = attached(json!({"initContainers": [{"name": "init"}]}), main);
-        let (relay, main, init) = (&pod["containers"][0], &pod["containers"][1], &pod["initContainers"][0]);
+        let (relay, main, init) = (&pod["containers"][0], &pod["containers"][1], &pod["initContainers"][1]);
+        assert_eq!(each(&pod["initContainers"], "name"), [PULL_CONTAINER, "init"]);
         assert_eq!(each(&pod["containers"], "name"), [AGENT_CONTAINER, "main"]);
         assert_eq!(
             main["command"],

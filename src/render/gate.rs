@@ -1,6 +1,6 @@
 //! The scheduling gate that every pod starts behind.
 //!
-//! A Job makes a second pod if the answer to its first creation is lost. Baton lets only one through.
+//! Baton removes it once the Job's status names the pod. So a pod that no Job names has certainly not run.
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,10 @@ pub fn close(pod: &mut Value) {
     if let Some(node) = node.filter(|node| node != "") {
         steer_to(pod, &node);
     }
-    push(&mut pod["schedulingGates"], json!({"name": keys::POD_GATE}));
+    let gate = json!({"name": keys::POD_GATE});
+    if !pod["schedulingGates"].as_array().is_some_and(|gates| gates.contains(&gate)) {
+        push(&mut pod["schedulingGates"], gate);
+    }
 }
 
 /// Kubernetes allows no gate beside `nodeName`, so the scheduler is left only that node. A pod

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use super::{
     Bundle, Data, Owner,
     agent::{self, AgentImage},
-    gate, push,
+    gate, push, stop_hook,
 };
 use crate::{
     api::{
-        Command, Delivery, Kind, OutputSource, RunOn, TaskSpec, Workspace,
+        Command, Delivery, Kind, OutputSource, RetryCause, RunOn, TaskSpec, Workspace,
         keys::{self, Role},
     },
     spec::{Item, digest},
@@ -21,6 +21,13 @@ const INPUTS: &str = "/baton.run/inputs";
 const SCRIPT: &str = "/baton.run/script";
 /// Runs `$0` by `sh -e`. A shell without `pipefail` exits on being asked for it, so a subshell asks.
 const SHELL: &str = r#"(set -o pipefail) 2>/dev/null && exec sh -e -o pipefail "$0" "$@"; exec sh -e "$0" "$@""#;
+
+const EXCLUDE_FROM_BACKUP: &str = "velero.io/exclude-from-backup";
+/// Keeps the node autoscalers from removing a pod's node.
+const DO_NOT_DISRUPT: [(&str, &str); 2] =
+    [("karpenter.sh/do-not-disrupt", "true"), ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false")];
+
+type Strings = BTreeMap<String, String>;
 
 /// The operator's settings that reach into pods.
 #[derive(Clone, Debug, Default)]
@@ -99,19 +106,19 @@ impl Attempt<'_> {
         if !files.is_empty() {
             data.insert(agent::KEY_ENTRY.into(), Self::seal_key(self.key, &name).into());
         }
-        let content: Vec<&[u8]> = [name.as_bytes()].into_iter().chain(data.values().map(Vec::as_slice)).collect();
-        let secret_name = self.owner.input_name(self.run, &command.name, digest::keyed(self.key, &content));
+        let secret_name = self.owner.input_name(self.key, self.run, &command.name, &name, &data);
 
         let mut pod = self.pod(&secret_name, options);
         if !files.is_empty() {
             agent::attach(&mut pod, &files, &secret_name, &options.agent);
         }
+        if let Some(main) = pod["containers"].as_array_mut().and_then(|containers| containers.last_mut()) {
+            stop_hook::attach(main);
+        }
         // Foreground deletion removes what the Task owns at once, and these must outlive that.
         let owners =
             (!matches!(command.run_on, RunOn::Always | RunOn::Delete)).then(|| vec![self.owner.reference(self.uid)]);
-        let mut labels = self.owner.labels(self.run, Some(&command.name));
-        labels.insert(keys::ATTEMPT.into(), self.attempt.to_string());
-        labels.extend(self.item.map(|item| (keys::INDEX.into(), item.index.to_string())));
+        let labels = self.labels();
         let secret = (!data.is_empty()).then(|| {
             let mut meta = self.owner.private(Role::Input, secret_name, self.run);
             meta.labels.get_or_insert_default().extend(labels.clone());
@@ -119,22 +126,21 @@ impl Attempt<'_> {
             Bundle { immutable: true, ..Bundle::new(Kind::SECRET, meta, data) }
         });
 
-        let marks =
-            [(keys::LAUNCH.into(), self.launch.to_string()), (keys::FINGERPRINT.into(), self.fingerprint.into())];
-        let mut annotations = command.settings.pod.annotations.clone();
-        annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert(keys::MAIN_CONTAINER.into());
-        annotations.extend(marks.clone());
-        annotations.extend(self.spec.lock.as_ref().map(|lock| (keys::LOCK.into(), lock.name.clone())));
-        let mut pod_labels = command.settings.pod.labels.clone();
-        pod_labels.extend(labels.clone());
+        let with_labels = |own: &Strings| own.clone().into_iter().chain(labels.clone()).collect::<Strings>();
         let mut job = json!({
             "apiVersion": Kind::JOB.api_version,
             "kind": Kind::JOB.name,
-            "metadata": {"name": name, "labels": labels, "annotations": BTreeMap::<String, String>::from(marks)},
+            "metadata": {
+                "name": name,
+                "labels": with_labels(&command.settings.job.labels),
+                "annotations": self.job_annotations(secret.as_ref()),
+            },
             "spec": {
+                "managedBy": keys::MANAGER,
                 "backoffLimit": 0,
-                "podReplacementPolicy": "Failed",
-                "template": {"metadata": {"labels": pod_labels, "annotations": annotations, "finalizers": [keys::POD_FINALIZER]}},
+                "template": {
+                    "metadata": {"labels": with_labels(&command.settings.pod.labels), "annotations": self.pod_annotations()},
+                },
             },
         });
         job["spec"]["template"]["spec"] = pod;
@@ -142,6 +148,41 @@ impl Attempt<'_> {
             job["metadata"]["ownerReferences"] = json!(owners);
         }
         Rendered { secret, job }
+    }
+
+    /// The labels of the Job, the pod and the input Secret. A pod that a backup brought back would run again.
+    fn labels(&self) -> Strings {
+        let mut labels = self.owner.labels(self.run, Some(&self.command.name));
+        labels.insert(keys::ATTEMPT.into(), self.attempt.to_string());
+        labels.extend(self.item.map(|item| (keys::INDEX.into(), item.index.to_string())));
+        labels.insert(EXCLUDE_FROM_BACKUP.into(), "true".into());
+        labels
+    }
+
+    /// What the Job and the pod both say, so that either tells of the attempt if the other is gone.
+    fn shared_annotations(&self) -> [(String, String); 2] {
+        [(keys::LAUNCH.into(), self.launch.to_string()), (keys::FINGERPRINT.into(), self.fingerprint.into())]
+    }
+
+    fn job_annotations(&self, secret: Option<&Bundle>) -> Strings {
+        let mut annotations = self.command.settings.job.annotations.clone();
+        annotations.extend(self.shared_annotations());
+        annotations.insert(keys::TASK_UID.into(), self.uid.into());
+        annotations.extend(secret.map(|secret| (keys::INPUT_SECRET.into(), secret.name().into())));
+        annotations
+    }
+
+    fn pod_annotations(&self) -> Strings {
+        let settings = &self.command.settings;
+        let mut defaults = vec![("kubectl.kubernetes.io/default-container", keys::MAIN_CONTAINER)];
+        if !settings.retry.covers(RetryCause::Disruption) {
+            defaults.extend(DO_NOT_DISRUPT);
+        }
+        let mut annotations: Strings = defaults.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        annotations.extend(settings.pod.annotations.clone());
+        annotations.extend(self.shared_annotations());
+        annotations.extend(self.spec.lock.as_ref().map(|lock| (keys::LOCK.into(), lock.name.clone())));
+        annotations
     }
 
     fn data(&self) -> Data {

@@ -1,14 +1,17 @@
-//! The objects that Baton makes: their names, and the Job and input Secret of an attempt.
+//! The objects that Baton makes: their names, and the Job, pod and input Secret of an attempt.
 
 pub mod agent;
 mod bundle;
 mod gate;
 mod job;
+pub mod job_status;
 mod owner;
+pub mod pod;
+pub mod stop_hook;
 
 pub use bundle::{Bundle, Data};
 pub use job::{Attempt, Delivered, Options, Rendered, claim};
-pub use owner::{Owner, record_name};
+pub use owner::{Owner, is_job_name, record_name};
 use serde_json::Value;
 
 /// Appends to a list that may be absent.

@@ -9,6 +9,7 @@ use data_encoding::BASE32_DNSSEC;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 
+use super::Data;
 use crate::{
     api::{
         Kind,
@@ -38,15 +39,15 @@ pub struct Owner {
 impl Owner {
     /// The Job of one launch. The record's key goes into it, so nobody can take the name first.
     pub fn job_name(&self, key: &[u8; 32], run: u32, command: &str, index: Option<u32>, launch: u32) -> String {
-        let item = index.map(|index| format!("-{index}")).unwrap_or_default();
-        let again = if launch > 1 { format!("-r{}", launch - 1) } else { String::new() };
+        let item = item_suffix(index);
         let unique = digest::keyed(key, &[b"job", format!("{run}/{command}/{item}/{launch}").as_bytes()]);
-        self.name(run, command, &format!("{item}{again}"), unique)
+        self.name(run, command, &job_suffix(index, launch), unique)
     }
 
-    /// The input Secret of one launch. Other content gets another name, since it is immutable.
-    pub fn input_name(&self, run: u32, command: &str, keyed_content: [u8; 32]) -> String {
-        self.name(run, command, "-in", keyed_content)
+    /// The input Secret of a Job. Other content gets another name, so the name also proves the content.
+    pub fn input_name(&self, key: &[u8; 32], run: u32, command: &str, job: &str, data: &Data) -> String {
+        let content: Vec<&[u8]> = [job.as_bytes()].into_iter().chain(data.values().map(Vec::as_slice)).collect();
+        self.name(run, command, "-in", digest::keyed(key, &content))
     }
 
     /// The Secret with a command's outputs.
@@ -112,18 +113,38 @@ impl Owner {
 
     /// `<task>-<run>-<what><suffix>-<unique><check>`, cut to 63 characters.
     fn name(&self, run: u32, what: &str, suffix: &str, unique: [u8; 32]) -> String {
-        let run = run.to_string();
-        let room = READABLE - run.len() - suffix.len() - 2;
-        let task = cut(&self.name, (room / 2).max(room.saturating_sub(what.len())));
-        let what = cut(what, room - task.len());
         let unique = &BASE32_DNSSEC.encode(&unique[..5])[..UNIQUE];
-        let rest = format!("{}-{run}-{what}{suffix}-{unique}", task.replace('.', "-"));
+        let rest = readable(&self.name, run, what, suffix) + unique;
         format!("{rest}{}", self.check(&rest))
     }
 
     fn check(&self, rest: &str) -> String {
         BASE32_DNSSEC.encode(&digest::hash(&[self.id.as_bytes(), rest.as_bytes()])[..5])[..CHECK].to_owned()
     }
+}
+
+/// Whether a name begins as that of this Job would. Labels that do not pass this have been edited.
+pub fn is_job_name(name: &str, task: &str, run: u32, command: &str, index: Option<u32>, launch: u32) -> bool {
+    let start = readable(task, run, command, &job_suffix(index, launch));
+    name.strip_prefix(&start).is_some_and(|rest| rest.len() == UNIQUE + CHECK)
+}
+
+fn item_suffix(index: Option<u32>) -> String {
+    index.map(|index| format!("-{index}")).unwrap_or_default()
+}
+
+fn job_suffix(index: Option<u32>, launch: u32) -> String {
+    let again = if launch > 1 { format!("-r{}", launch - 1) } else { String::new() };
+    item_suffix(index) + &again
+}
+
+/// `<task>-<run>-<what><suffix>-`.
+fn readable(task: &str, run: u32, what: &str, suffix: &str) -> String {
+    let run = run.to_string();
+    let room = READABLE - run.len() - suffix.len() - 2;
+    let task = cut(task, (room / 2).max(room.saturating_sub(what.len())));
+    let what = cut(what, room - task.len());
+    format!("{}-{run}-{what}{suffix}-", task.replace('.', "-"))
 }
 
 fn cut(text: &str, length: usize) -> &str {
@@ -149,6 +170,8 @@ mod tests {
                 assert_eq!(syntax::dns_label(&name), Ok(()), "{name}");
                 assert!(owner.owns(&name) && !owners[(position + 1) % 3].owns(&name));
                 assert!(!owner.owns(&format!("{name}-copy")) && !owner.owns(&format!("my-{name}")));
+                let describes = |run| is_job_name(&name, &owner.name, run, &long(command), index, launch);
+                assert!(describes(u32::MAX) && !describes(1));
                 assert!(names.insert(name));
             }
         }

@@ -186,7 +186,7 @@ impl Picture<'_> {
         let time = state.started_at.map(|start| span(start, state.finished_at.unwrap_or(self.now)));
         let mut details = vec![state.items.as_ref().map(bar).unwrap_or_default(), self.reason(name, state, &look)];
         details.extend(
-            state.tries.retry_at.filter(|at| *at > self.now).map(|at| format!("again in {}", span(self.now, at))),
+            state.tries.retry_at().filter(|at| *at > self.now).map(|at| format!("again in {}", span(self.now, at))),
         );
         details.extend(state.outputs.iter().map(|(name, value)| clean(&format!("{name}={value}"))));
         details.retain(|detail| !detail.is_empty());

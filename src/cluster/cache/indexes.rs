@@ -49,9 +49,9 @@ impl Cache {
         let stored = entry.claim.clone().or_else(|| entry.present()?.standing.ticket.clone());
         // The pods of a holder that was removed by force still hold its lock.
         let bereft = || {
-            let pods = entry.launches.values().flat_map(|launch| &launch.pods);
-            let name = pods
-                .filter(|pod| pod.is_live() && (pod.deleting || entry.present().is_none()))
+            let attempts = entry.launches.values().filter(|launch| launch.claim.is_some());
+            let name = (attempts.flat_map(|launch| &launch.pods))
+                .filter(|pod| pod.is_live() && (pod.deletion.is_some() || entry.present().is_none()))
                 .find_map(|pod| pod.lock.clone())?;
             Some(Ticket { name, limit: u32::MAX, asked_at: Timestamp::UNIX_EPOCH, held: true })
         };

@@ -2,93 +2,101 @@
 
 use super::Cache;
 use crate::{
+    api::keys,
     cluster::wire,
-    plan::world::{Container, JobView, Launch, PodView, TaskKey},
+    plan::world::{ContainerView, JobView, Launch, PodView, TaskKey},
 };
 
 impl Cache {
     /// Takes in a version of a Job.
     pub fn job_seen(&mut self, job: &wire::Job, gone: bool) {
-        let Some(key) = job.metadata.task() else { return };
+        self.take_job(job, gone, true);
+    }
+
+    /// Takes in the answer to a write to a Job. The pass that made it needs no waking.
+    pub(in crate::cluster) fn job_written(&mut self, job: &wire::Job) {
+        self.take_job(job, false, false);
+    }
+
+    /// Takes in a version of a pod.
+    pub fn pod_seen(&mut self, pod: &wire::Pod, gone: bool) {
+        self.take_pod(pod, gone, true);
+    }
+
+    /// Takes in the answer to a pod's creation. The pass that made it needs no waking.
+    pub(in crate::cluster) fn pod_written(&mut self, pod: &wire::Pod) {
+        self.take_pod(pod, false, false);
+    }
+
+    fn take_job(&mut self, job: &wire::Job, gone: bool, wakes: bool) {
+        let name = &job.metadata.name;
+        let Some(key) = self.place(&job.metadata, name) else { return };
         let view = JobView { gone, ..job.view() };
-        self.change(&key, &job.metadata.name, |launch| {
+        self.change(&key, name, |launch| {
             let earlier = launch.job.as_ref();
             // A Job that someone made under the name of one that is gone is not that one.
             if earlier.is_some_and(|it| it.version > view.version || it.uid != view.uid && !launch.pods.is_empty()) {
                 return false;
             }
             let deleting = view.deleting || earlier.is_some_and(|it| it.deleting && it.uid == view.uid);
-            let news = match (earlier, launch.pod()) {
-                (Some(old), Some(_)) => (old.gone, old.suspend) != (view.gone, view.suspend),
-                (Some(old), None) => *old != JobView { version: old.version, ..view.clone() },
-                (None, _) => !view.finished || gone,
+            let view = JobView { deleting, ..view };
+            let news = match earlier {
+                Some(old) => *old != JobView { version: old.version, ..view.clone() },
+                None => !view.finished || gone,
             };
-            if launch.claim.command.is_empty() || earlier.is_none() {
-                launch.claim = job.metadata.claim();
-            }
-            launch.job = Some(JobView { deleting, ..view });
-            news
+            launch.claim = launch.claim.take().or_else(|| job.metadata.claim(name));
+            launch.job = Some(view);
+            news && wakes
         });
     }
 
-    /// Takes in the metadata of a Job that Baton has just made, unless a watch was quicker.
-    pub(in crate::cluster) fn job_created(&mut self, job: &wire::Job) {
-        let Some(key) = job.metadata.task() else { return };
-        self.change(&key, &job.metadata.name, |launch| {
-            launch.claim = job.metadata.claim();
-            launch.job.get_or_insert_with(|| job.view());
-            false
-        });
-    }
-
-    /// Takes in a version of a pod.
-    pub fn pod_seen(&mut self, pod: &wire::Pod, gone: bool) {
-        let Some(key) = pod.metadata.task() else { return };
+    fn take_pod(&mut self, pod: &wire::Pod, gone: bool, wakes: bool) {
+        let Some(key) = self.place(&pod.metadata, pod.job()) else { return };
         self.change(&key, pod.job(), |launch| {
             let position = launch.pods.iter().position(|known| known.uid == pod.metadata.uid);
             let earlier = position.map(|position| &launch.pods[position]);
             if earlier.is_some_and(|it| it.version > pod.metadata.version()) {
                 return false;
             }
-            let view = PodView { gone, ..pod.view(earlier) };
+            let mut view = PodView { gone, ..pod.view() };
+            if !view.held && launch.job.as_ref().is_some_and(|job| job.finished) {
+                view.release();
+            }
             let news = match earlier {
                 Some(old) if is_spent(old) && is_spent(&view) => gone,
                 Some(old) => *old != PodView { version: old.version, ..view.clone() },
                 None => !is_spent(&view) || gone,
             };
-            if launch.claim.command.is_empty() {
-                launch.claim = pod.metadata.claim();
-            }
+            launch.claim = launch.claim.take().or_else(|| pod.metadata.claim(pod.job()));
             match position {
                 Some(position) => launch.pods[position] = view,
                 None => {
-                    launch.warning = None;
                     launch.pods.reserve_exact(1);
                     launch.pods.push(view);
                 }
             }
-            news
+            news && wakes
         });
     }
 
-    /// Takes in a warning Event. One that is `listed` may be from while the operator was away.
-    pub fn event_seen(&mut self, event: &wire::Event, listed: bool) {
-        let uid = &event.involved_object.uid;
-        let Some((key, job)) = self.subjects.get(uid).cloned() else { return };
-        // Each refusal names another pod, so only a new kind of refusal is news.
-        let gist = |text: &str| text.rsplit_once("\" is ").map_or(text, |(_, gist)| gist).to_owned();
+    /// The Task that an object's label names. If that label was edited, the object is gone from where it was.
+    fn place(&mut self, meta: &wire::Meta, job: &str) -> Option<TaskKey> {
+        let key = meta.task();
+        let moved = self.unfinished.get(&meta.uid).filter(|(old, name)| Some(old) != key.as_ref() || name != job);
+        if let Some((old, name)) = moved.cloned() {
+            self.gone(&old, &name, &meta.uid);
+        }
+        key
+    }
+
+    /// Takes in a warning Event.
+    pub fn event_seen(&mut self, event: &wire::Event) {
+        let Some((key, job)) = self.unfinished.get(&event.involved_object.uid).cloned() else { return };
         self.change(&key, &job, |launch| {
-            if let Some(obstacle) =
-                event.obstacle().filter(|new| launch.warning.as_deref().map(gist) != Some(gist(new)))
-            {
-                launch.warning = Some(obstacle);
-                return true;
-            }
-            // Any other pod that has ended has been judged, and that stands.
-            let unjudged =
-                |pod: &&mut PodView| listed || pod.may_be_evicted || !matches!(pod.main, Container::Ended(_));
-            let evicted = launch.pods.iter_mut().find(|pod| pod.uid == *uid).filter(unjudged).zip(event.eviction());
-            evicted.map(|(pod, why)| (pod.evicted, pod.interruption) = (true, Some(why))).is_some()
+            let update = |known: &mut Option<String>, new: Option<String>| {
+                new.is_some_and(|new| known.replace(new.clone()) != Some(new))
+            };
+            update(&mut launch.obstacle, event.obstacle()) | update(&mut launch.eviction, event.eviction())
         });
     }
 
@@ -105,9 +113,10 @@ impl Cache {
     pub(in crate::cluster) fn change(&mut self, key: &TaskKey, job: &str, change: impl FnOnce(&mut Launch) -> bool) {
         let entry = self.entries.entry(key.clone()).or_default();
         let settled = entry.present().is_some_and(|task| !task.standing.busy && task.deleted_at.is_none());
-        let launch = entry.launches.entry(job.into()).or_default();
-        let (was_running, was_over, old_subject) = (launch.is_running(), is_over(launch), subject(launch).cloned());
-        let old_holders = lock_holders(launch);
+        let new = || Box::new(Launch { own: key.owner(&entry.id).owns(job), ..Launch::default() });
+        let launch = entry.launches.entry(job.into()).or_insert_with(new);
+        let (had_slot, was_over, old_holders) = (has_slot(launch), is_over(launch), lock_holders(launch));
+        let old_uids = unfinished_uids(launch);
         let news = change(launch);
         // Pruning removes thousands of pods one by one, and a pass for each would find nothing to do.
         if settled && was_over && is_over(launch) && has_gone(launch) {
@@ -115,22 +124,34 @@ impl Cache {
         } else if news {
             self.queue.wake(key);
         }
-        if old_subject.as_ref() != subject(launch) {
-            old_subject.map(|uid| self.subjects.remove(&uid));
-            self.subjects.extend(subject(launch).map(|uid| (uid.clone(), (key.clone(), job.into()))));
+        let uids = unfinished_uids(launch);
+        if old_uids != uids {
+            old_uids.iter().for_each(|uid| drop(self.unfinished.remove(uid)));
+            self.unfinished.extend(uids.into_iter().map(|uid| (uid, (key.clone(), job.into()))));
         }
-        self.slots.used = self.slots.used + usize::from(launch.is_running()) - usize::from(was_running);
-        let ended = (was_running && !launch.is_running()).then(|| launch.claim.command.clone());
+        self.slots.used = self.slots.used + usize::from(has_slot(launch)) - usize::from(had_slot);
+        let ended = (had_slot && !has_slot(launch)).then(|| command_of(launch).map(str::to_owned));
         let holders_changed = old_holders != lock_holders(launch);
         if is_empty(launch) {
             entry.launches.remove(job);
         }
         if let Some(command) = ended {
-            entry.has_ended |= !entry.launches.values().any(|item| item.claim.command == command && item.is_running());
+            entry.has_ended |= !entry.launches.values().any(|it| command_of(it) == command.as_deref() && has_slot(it));
             self.slots.hand_out(&mut self.queue);
         }
         if holders_changed {
             self.index_lock(key);
+        }
+    }
+
+    /// Notes the id of the Task of this name, which tells its launches from others that carry its label.
+    pub(super) fn set_id(&mut self, key: &TaskKey, id: &str) {
+        let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.id != id && !id.is_empty()) else { return };
+        entry.id = id.into();
+        let owner = key.owner(id);
+        for (name, launch) in entry.launches.iter_mut().filter(|(_, launch)| !launch.own) {
+            launch.own = owner.owns(name);
+            self.slots.used += usize::from(has_slot(launch));
         }
     }
 
@@ -144,13 +165,22 @@ impl Cache {
         let Some(entry) = self.entries.get_mut(key) else { return };
         entry.launches.retain(|name, launch| {
             if has_gone(launch) && recorded(name, launch) {
-                let was_running = launch.is_running();
+                let had_slot = has_slot(launch);
                 forget_gone(launch);
-                self.slots.used = self.slots.used + usize::from(launch.is_running()) - usize::from(was_running);
+                self.slots.used = self.slots.used + usize::from(has_slot(launch)) - usize::from(had_slot);
             }
             !is_empty(launch)
         });
     }
+}
+
+/// Whether it counts against the operator's cap on running Jobs.
+fn has_slot(launch: &Launch) -> bool {
+    launch.own && launch.is_running()
+}
+
+fn command_of(launch: &Launch) -> Option<&str> {
+    launch.claim.as_ref().map(|claim| claim.command.as_str())
 }
 
 fn has_gone(launch: &Launch) -> bool {
@@ -168,7 +198,7 @@ fn is_empty(launch: &Launch) -> bool {
 
 /// For each pod that may be running under a lock, whether it is being deleted.
 fn lock_holders(launch: &Launch) -> Vec<bool> {
-    launch.pods.iter().filter(|pod| pod.lock.is_some() && pod.is_live()).map(|pod| pod.deleting).collect()
+    launch.pods.iter().filter(|pod| pod.lock.is_some() && pod.is_live()).map(|pod| pod.deletion.is_some()).collect()
 }
 
 fn is_over(launch: &Launch) -> bool {
@@ -177,13 +207,12 @@ fn is_over(launch: &Launch) -> bool {
 
 /// Whether nothing more can come of a pod.
 fn is_spent(pod: &PodView) -> bool {
-    !pod.held && !pod.is_live() && !matches!(pod.agent, Container::Running(_))
+    !pod.held && !pod.is_live() && !pod.container(keys::AGENT_CONTAINER).is_some_and(ContainerView::is_running)
 }
 
-/// The UID of the object whose Events can still say something about the launch.
-fn subject(launch: &Launch) -> Option<&String> {
-    match launch.pod() {
-        Some(pod) => Some(&pod.uid).filter(|_| !pod.gone && (pod.held || pod.is_live())),
-        None => launch.job.as_ref().filter(|job| job.is_active() && !job.had_pod).map(|job| &job.uid),
-    }
+/// The UIDs of its Job and pods, of those that exist and can still matter.
+fn unfinished_uids(launch: &Launch) -> Vec<String> {
+    let job = launch.job.iter().filter(|job| job.is_active()).map(|job| &job.uid);
+    let pods = launch.pods.iter().filter(|pod| !pod.gone && !is_spent(pod)).map(|pod| &pod.uid);
+    job.chain(pods).cloned().collect()
 }

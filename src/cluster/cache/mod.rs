@@ -39,8 +39,8 @@ pub struct Cache {
     cycles: OnceCell<HashSet<TaskKey>>,
     interested: HashMap<(Arc<str>, Interest), BTreeSet<TaskKey>>,
     locks: HashMap<(Arc<str>, String), BTreeMap<Arc<str>, Ticket>>,
-    /// Jobs and pods whose Events matter, by UID, since Events name no Task.
-    subjects: HashMap<String, (TaskKey, String)>,
+    /// Where each unfinished Job and pod is filed, by UID. Events name no Task, and labels can be edited.
+    unfinished: HashMap<String, (TaskKey, String)>,
     /// The kinds that someone has been interested in, and whether they are watched yet.
     kinds: BTreeMap<Kind, bool>,
     scope: scope::Scope,
@@ -53,8 +53,8 @@ struct Entry {
     task: Option<Arc<TaskView>>,
     launches: Launches,
     record: records::Sighting,
-    /// The id of a Task that has been removed.
-    departed: Option<String>,
+    /// The id of the latest Task of this name, also once that has been removed.
+    id: String,
     interests: BTreeSet<Interest>,
     /// One of its interests is new or has changed, and no pass has begun since.
     disturbed: bool,
@@ -129,8 +129,8 @@ impl Cache {
         let old = entry.present().cloned();
         entry.task = task.map(Arc::new);
         let new = entry.present().cloned();
-        if let (Some(old), None) = (&old, &new) {
-            entry.departed = Some(old.standing.id.clone());
+        if let Some(task) = &new {
+            self.set_id(key, &task.standing.id);
         }
         self.index_task(key, old.as_deref(), new.as_deref());
     }
@@ -186,10 +186,6 @@ impl Cache {
 
     pub(super) fn shared_task(&self, key: &TaskKey) -> Option<Arc<TaskView>> {
         self.entries.get(key)?.present().cloned()
-    }
-
-    pub(super) fn departed(&self, key: &TaskKey) -> Option<&str> {
-        self.entries.get(key)?.departed.as_deref()
     }
 
     pub(super) fn launches(&self, key: &TaskKey) -> &Launches {

@@ -2,22 +2,24 @@
 //!
 //! Reading whole Jobs and pods, with their managed fields, would be most of the operator's work.
 
+mod job;
 mod pod;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
+pub use job::Job;
 pub use pod::Pod;
-use serde::{Deserialize, de::IntoDeserializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
     api::{TaskSpec, Trigger, keys},
     plan::{
         self,
-        world::{Claim, JobView, Relations, Standing, Stop, TaskKey, TaskView},
+        world::{Claim, Relations, Standing, TaskKey, TaskView},
     },
-    spec,
+    render, spec,
 };
 
 /// An object's metadata.
@@ -26,6 +28,7 @@ use crate::{
 #[expect(missing_docs, reason = "the fields are Kubernetes' own")]
 pub struct Meta {
     pub name: String,
+    pub generate_name: String,
     pub namespace: String,
     pub uid: String,
     pub resource_version: String,
@@ -65,22 +68,23 @@ impl Meta {
         Some(TaskKey::new(&self.namespace, self.labels.get(keys::TASK)?))
     }
 
-    /// The launch that the labels name.
-    pub fn claim(&self) -> Claim {
+    /// The attempt that the labels name, if it is one whose Job could have this name.
+    pub fn claim(&self, job: &str) -> Option<Claim> {
         let number = |map: &BTreeMap<String, String>, key: &str| map.get(key)?.parse().ok();
-        Claim {
-            run: number(&self.labels, keys::RUN).unwrap_or(0),
-            command: self.labels.get(keys::COMMAND).cloned().unwrap_or_default(),
+        let claim = Claim {
+            run: number(&self.labels, keys::RUN)?,
+            command: self.labels.get(keys::COMMAND)?.clone(),
             index: number(&self.labels, keys::INDEX),
-            attempt: number(&self.labels, keys::ATTEMPT).unwrap_or(1),
-            launch: number(&self.annotations, keys::LAUNCH).unwrap_or(1),
+            launch: number(&self.annotations, keys::LAUNCH)?,
             fingerprint: self.annotations.get(keys::FINGERPRINT).cloned().unwrap_or_default(),
-        }
+        };
+        let task = self.labels.get(keys::TASK)?;
+        render::is_job_name(job, task, claim.run, &claim.command, claim.index, claim.launch).then_some(claim)
     }
 
-    fn stop(&self) -> Option<Stop> {
-        let name = self.annotations.get(keys::STOP)?.as_str();
-        Stop::deserialize(IntoDeserializer::<serde::de::value::Error>::into_deserializer(name)).ok()
+    /// The UID of the Job that owns the object.
+    pub fn job_owner(&self) -> Option<&str> {
+        self.owner_references.iter().find(|owner| owner.kind == "Job").map(|owner| owner.uid.as_str())
     }
 }
 
@@ -96,21 +100,6 @@ pub struct Object {
 pub struct List<T> {
     /// Its objects.
     pub items: Option<Vec<T>>,
-}
-
-/// A condition of a Job or pod.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Condition {
-    r#type: String,
-    status: String,
-    reason: String,
-    message: String,
-    last_transition_time: Option<Timestamp>,
-}
-
-fn holding<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
-    conditions.iter().find(|condition| condition.r#type == kind && condition.status == "True")
 }
 
 /// A Task. Its spec and status stay text, so that one which cannot be read stops no watch.
@@ -170,53 +159,6 @@ fn relations(key: &TaskKey, spec: &TaskSpec) -> Relations {
     }
 }
 
-/// A Job.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Job {
-    /// Its metadata.
-    pub metadata: Meta,
-    #[serde(default)]
-    spec: JobSpec,
-    #[serde(default)]
-    status: JobStatus,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct JobSpec {
-    suspend: bool,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct JobStatus {
-    conditions: Vec<Condition>,
-    active: u32,
-    terminating: u32,
-    succeeded: u32,
-    failed: u32,
-}
-
-impl Job {
-    /// Its view.
-    pub fn view(&self) -> JobView {
-        let (meta, status) = (&self.metadata, &self.status);
-        let holds = |kind| holding(&status.conditions, kind).is_some();
-        JobView {
-            uid: meta.uid.clone(),
-            version: meta.version(),
-            created_at: meta.creation_timestamp.unwrap_or_default(),
-            deleting: meta.deletion_timestamp.is_some(),
-            gone: false,
-            finished: holds("Complete") || holds("Failed"),
-            had_pod: [status.active, status.terminating, status.succeeded, status.failed] != [0; 4],
-            suspend: self.spec.suspend,
-            suspended: self.spec.suspend && holds("Suspended"),
-            stop: meta.stop(),
-        }
-    }
-}
-
 /// An Event.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -241,12 +183,6 @@ impl Event {
     /// What it says, if that is a cause for a pod not starting which no status shows.
     pub fn obstacle(&self) -> Option<String> {
         match self.reason.as_str() {
-            "FailedCreate" => Some(
-                self.message
-                    .trim_start_matches("(combined from similar events): ")
-                    .trim_start_matches("Error creating: ")
-                    .into(),
-            ),
             "FailedMount" | "FailedAttachVolume" | "FailedMapVolume" | "FailedCreatePodSandBox" | "NetworkNotReady" => {
                 Some(format!("{}: {}", self.reason, self.message))
             }

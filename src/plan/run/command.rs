@@ -1,18 +1,17 @@
 //! A command that has started: from its attempts, through its outputs, to its end.
 
 use super::{
-    Going,
+    Going, Stop,
     inputs::{self, Inputs},
     items, launch, publish,
-    tries::{self, Turn},
+    tries::{self, PodRequests, Turn},
 };
 use crate::{
     api::{CommandPhase, CommandStatus, Ending, Kind, Reason, Tries},
     plan::{
         Urgency,
         pass::{Hold, Pass, Planned},
-        values,
-        world::{Lookup, Stop},
+        world::Lookup,
     },
     render::Data,
     spec::Step,
@@ -29,7 +28,7 @@ pub fn follow(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut Command
     if state.items.is_some() {
         return items::follow(pass, run, step, state);
     }
-    match tries::follow(pass, run, step, None, &mut state.tries)? {
+    match tries::follow(pass, run, step, None, &mut state.tries, &mut PodRequests::default())? {
         Turn::Open(note) => state.explain(note),
         Turn::Between => {}
         Turn::Again(ending, exit_code) => {
@@ -37,11 +36,7 @@ pub fn follow(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut Command
             state.explain(Some(again(&ending)));
         }
         Turn::Over(over) => {
-            if let Some(outputs) = over.outputs {
-                match values::store_outputs(pass, run.number, &step.command.name, outputs) {
-                    Err(Hold::Wait(..)) if run.stop_for(step).is_some() => return Err(Hold::End(unpublished())),
-                    stored => stored?,
-                }
+            if over.outputs.is_some() {
                 state.stored = true;
                 if pass.world.facts.has_logs() {
                     pass.urge(Urgency::Now);
@@ -63,7 +58,7 @@ pub fn again(last: &Ending) -> (Reason, String) {
 
 /// Whether a running command may have a Job to make.
 pub fn has_due(pass: &mut Pass, state: &CommandStatus) -> bool {
-    state.ended.is_none() && (state.items.is_some() || state.tries.retry_at.is_some_and(|at| pass.reached(at)))
+    state.ended.is_none() && (state.items.is_some() || launch::is_due(pass, &state.tries))
 }
 
 /// Makes the Jobs that a running command has due.
@@ -156,7 +151,7 @@ pub fn finalise(pass: &mut Pass, state: &mut CommandStatus, ending: Ending) {
     }
     (state.phase, state.reason, state.message) = (ending.phase, ending.reason, ending.message);
     state.ended = None;
-    state.tries = Tries { attempts: state.tries.attempts, replaced: state.tries.replaced, ..Tries::default() };
+    state.tries = Tries::counted(state.tries.attempts, state.tries.replaced);
 }
 
 /// How a command ends that had started when the run was stopped.
@@ -172,7 +167,7 @@ pub fn unstarted(stop: Stop) -> Ending {
     let (reason, message) = match stop {
         Stop::RunTimeout => (Reason::Timeout, "the Task's timeout passed before its turn"),
         Stop::FailFast => (Reason::FailFast, "another command failed, and failFast is true"),
-        _ => (Reason::Cancelled, "the run was cancelled"),
+        Stop::Cancelled => (Reason::Cancelled, "the run was cancelled"),
     };
     Ending::new(CommandPhase::Cancelled, reason, message)
 }

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::Going;
+use super::{Going, Stop};
 use crate::{
     api::{Cause, CommandPhase, CommandStatus, Outcome, Reason, RunOn, Success},
     plan::{
@@ -11,7 +11,7 @@ use crate::{
         lock,
         pass::{Hold, Pass, Planned},
         record, resume, values,
-        world::{Container, Stop},
+        world::ContainerState,
     },
     spec::{Compiled, digest, words::few},
 };
@@ -29,7 +29,7 @@ pub(super) fn finish(pass: &mut Pass, run: &mut Going) -> Planned<()> {
     }
     pass.save(run.record.clone())?;
     let stopped = pass.status.run.as_ref().map(|run| run.message.clone()).unwrap_or_default();
-    let failed = run.failed_names();
+    let failed = run.unsuccessful_names();
     let (outcome, reason, message) = match (run.stop, failed.first().and_then(|name| run.spec.index(name))) {
         (Some(Stop::Cancelled), _) => (Outcome::Cancelled, Reason::Cancelled, stopped),
         (Some(_), _) => (Outcome::Failed, Reason::Timeout, stopped),
@@ -113,8 +113,8 @@ pub(super) fn checkpoint(pass: &mut Pass, record: &Record) {
     if record::ended(status) == record.ended && (record.parked || !parked) && !deleted {
         return;
     }
-    let running_since = pass.world.launches.values().filter_map(|launch| match launch.pod()?.main {
-        Container::Running(since) => Some(since),
+    let running_since = pass.world.launches.values().filter_map(|launch| match launch.pod()?.main() {
+        ContainerState::Running { since, .. } => Some(*since),
         _ => None,
     });
     if parked || deleted || running_since.min().is_some_and(|since| pass.exceeded(since, CHECKPOINT_AFTER)) {

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Going, command, inputs, items, launch};
+use super::{Going, Stop, command, inputs, items, launch};
 use crate::{
     api::{CommandPhase, CommandStatus, Ending, Reason, RunOn},
     plan::{
         Urgency,
         pass::{Hold, Pass, Planned, all, fail, wait},
-        world::Stop,
     },
     spec::{
         Step,
@@ -48,10 +47,10 @@ pub fn pass(pass: &mut Pass, run: &mut Going, index: usize, state: &mut CommandS
     }
     let inputs = inputs::resolve(pass, run, step)?;
     if state.keepable {
-        if state.fingerprint != inputs.fingerprint || !step.needs.iter().all(|&need| is_as_before(&run.states[need])) {
+        if !inputs.matches(&state.fingerprint) || !step.needs.iter().all(|&need| is_as_before(&run.states[need])) {
             return forget(pass, state);
         }
-        state.keepable = false;
+        (state.keepable, state.fingerprint) = (false, inputs.fingerprint);
         pass.urge(Urgency::First);
         if state.finished_at.is_some() {
             return Err(Hold::End(Ending::new(CommandPhase::Succeeded, Reason::Kept, "kept from an earlier run")));

@@ -9,7 +9,7 @@ use crate::{
     api::{Cause, CommandPhase, Delivery, Ending, ForEach, Input, MAX_ITEMS, OutputRef, Reason},
     plan::{
         pass::{ASK_AGAIN, Hold, Pass, Planned, all, fail, wait},
-        values,
+        resume, values,
     },
     render::{Data, Delivered},
     spec::{
@@ -23,8 +23,16 @@ use crate::{
 pub struct Inputs<'a> {
     pub values: Vec<Delivered>,
     pub items: Option<ItemSource<'a>>,
-    /// A keyed digest of these and of the command's definition.
+    /// A digest of the command's definition and of what it reads. See `resume::plain_fingerprint`.
     pub fingerprint: String,
+    keyed_fingerprint: String,
+}
+
+impl Inputs<'_> {
+    /// Whether an earlier run's fingerprint stands for the same work. Format 1 has keyed ones only.
+    pub fn matches(&self, earlier: &str) -> bool {
+        self.fingerprint == earlier || self.keyed_fingerprint == earlier
+    }
 }
 
 /// Where a `forEach` gets its items.
@@ -66,12 +74,13 @@ pub fn resolve<'a, 'w: 'a>(pass: &mut Pass<'w>, run: &Going, step: &'a Step) -> 
     let list = list.transpose()?;
     let parts = values.iter().flat_map(|value| [value.name.as_bytes(), &value.value]).chain(list.map(Vec::as_slice));
     let parts: Vec<&[u8]> = [step.digest.as_bytes()].into_iter().chain(parts).collect();
-    let fingerprint = digest::hex(digest::keyed(&run.record.key, &parts), 8);
+    let keyed_fingerprint = digest::hex(digest::keyed(&run.record.key, &parts), 8);
+    let fingerprint = resume::plain_fingerprint(step).unwrap_or_else(|| keyed_fingerprint.clone());
     let items = match list {
         Some(json) => Some(elements(json)?),
         None => each.map(ItemSource::Listed),
     };
-    Ok(Inputs { values, items, fingerprint })
+    Ok(Inputs { values, items, fingerprint, keyed_fingerprint })
 }
 
 /// A named input wins over a key of the same name, and a later key over an earlier one.

@@ -4,13 +4,13 @@ use super::{
     Going, command, gather,
     inputs::{self, ItemSource},
     launch,
-    tries::{self, Turn},
-    waiting::Note,
+    tries::{self, PodRequests, Turn},
 };
 use crate::{
     api::{CommandPhase, CommandStatus, Ending, Items, Reason, Tries, defaults},
     plan::{
         Urgency,
+        attempt::Note,
         pass::{Hold, Pass, Planned, fail, wait},
     },
     spec::{Step, syntax},
@@ -48,9 +48,10 @@ pub fn follow(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut Command
     let Some(mut items) = state.items.clone() else { return Ok(()) };
     let mut note: Note = None;
     let mut ended = Vec::new();
+    let mut requests = PodRequests::default();
     for index in items.unfinished() {
         let mut tries = items.tries(index);
-        let said = match tries::follow(pass, run, step, Some(index), &mut tries) {
+        let said = match tries::follow(pass, run, step, Some(index), &mut tries, &mut requests) {
             Ok(Turn::Open(note)) => note,
             Ok(Turn::Again(ending, _)) => Some(command::again(&ending)),
             Ok(Turn::Between) => Some((Reason::BackOff, "waiting to try again".into())),
@@ -113,8 +114,7 @@ pub fn go_on(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut CommandS
     let limit = step.command.for_each.as_ref().and_then(|each| each.parallelism).unwrap_or(defaults::ITEM_PARALLELISM);
     let (open, waiting): (Vec<u32>, Vec<u32>) =
         items.unfinished().into_iter().partition(|index| items.tries(*index).is_open());
-    let retries: Vec<u32> =
-        waiting.into_iter().filter(|index| items.tries(*index).retry_at.is_none_or(|at| pass.reached(at))).collect();
+    let retries: Vec<u32> = waiting.into_iter().filter(|index| launch::is_due(pass, &items.tries(*index))).collect();
     let new = items.ended_indexes.absent(items.total).filter(|index| items.tries(*index) == Tries::default());
     let due: Vec<u32> = retries
         .into_iter()

@@ -1,16 +1,15 @@
-//! Making Jobs, within the limits on how many, and finding those that the status does not know yet.
+//! Making Jobs, within the limits on how many.
 
-use super::{Going, inputs::Inputs, waiting};
+use super::{Going, inputs::Inputs};
 use crate::{
-    api::{CommandPhase, Reason, Tries},
+    api::{AttemptState, CommandPhase, Reason, Tries},
     plan::{
-        Record,
-        pass::{ASK_AGAIN, Pass, Planned, fail, wait},
-        pods,
-        world::{Write, is_quota},
+        attempt,
+        pass::{ASK_AGAIN, Hold, Pass, Planned, fail, wait},
+        world::Write,
     },
     render::Attempt,
-    spec::{Compiled, Item, Step},
+    spec::{Item, Step},
 };
 
 /// The most Jobs that one pass makes before other Tasks get their turn.
@@ -70,6 +69,11 @@ pub fn await_slot(pass: &mut Pass, run: &Going) -> Planned<()> {
     Ok(())
 }
 
+/// Whether a command or item that has had a Job, or has asked for one, needs one now.
+pub fn is_due(pass: &mut Pass, tries: &Tries) -> bool {
+    !tries.is_open() && tries.retry_at().is_none_or(|at| pass.reached(at))
+}
+
 /// A restored copy of a parked record carries on, so it must say otherwise before anything starts.
 pub fn unpark(pass: &mut Pass, run: &Going) -> Planned<()> {
     if !run.record.parked {
@@ -81,7 +85,7 @@ pub fn unpark(pass: &mut Pass, run: &Going) -> Planned<()> {
     pass.commit_first()
 }
 
-/// Asks for the next Job of a command or item. It never passes: the next plan adopts the Job.
+/// Asks for the next Job of a command or item. The next plan adopts the Job.
 pub fn next(
     pass: &mut Pass,
     run: &mut Going,
@@ -122,48 +126,12 @@ pub fn next(
         Ok(()) => "its Job lost Baton's labels on the way in",
     };
     pass.wake(pass.now + ASK_AGAIN);
-    if is_quota(message) {
-        tries.stuck_since = None;
-        return wait(Reason::WaitingForQuota, message);
-    }
-    let (since, limit) = (*tries.stuck_since.get_or_insert(pass.second()), waiting::start_timeout(&step.command));
-    if pass.exceeded(since, limit) {
-        return fail(Reason::StartTimeout, format!("did not start within {limit:#}: {message}"));
-    }
-    wait(Reason::PodRefused, message)
-}
-
-/// Enters into the status each Job of this run that it does not have. After a crash, and after
-/// the plan that asked for it, this is how a launch becomes known.
-pub fn adopt(pass: &mut Pass, spec: &Compiled, record: &Record, number: u32) {
-    for (name, launch) in pass.world.launches.iter().filter(|(_, launch)| launch.claim.run == number) {
-        let claim = &launch.claim;
-        if pods::is_recorded(&pass.status, claim) {
-            continue;
+    let refused = |deadline| AttemptState::JobRefused { deadline };
+    match attempt::refused(&step.command, &tries.state, message, pass.now, refused) {
+        attempt::Refusal::Wait(state, reason) => {
+            tries.state = state;
+            wait(reason, message)
         }
-        let Some(state) = pass.status.commands.get_mut(&claim.command) else { continue };
-        let known = claim
-            .index
-            .zip(state.items.as_ref())
-            .map_or(state.tries.launches(), |(index, it)| it.tries(index).launches());
-        if claim.launch <= known
-            || spec.step(&claim.command).is_none_or(|step| step.command.for_each.is_some() != claim.index.is_some())
-            || *name != pass.owner.job_name(&record.key, number, &claim.command, claim.index, claim.launch)
-        {
-            continue;
-        }
-        let attempts = claim.attempt.clamp(1, claim.launch);
-        let tries = Tries { attempts, replaced: claim.launch - attempts, ..Tries::default() };
-        match claim.index.zip(state.items.as_mut()) {
-            Some((index, items)) => items.set_tries(index, tries),
-            None => {
-                let created_at =
-                    launch.job.as_ref().map(|job| job.created_at).or(launch.pod().map(|pod| pod.created_at));
-                state.started_at = state.started_at.or(created_at);
-                (state.phase, state.tries, state.exit_code) = (CommandPhase::Running, tries, None);
-                state.job = Some(name.clone());
-                state.fingerprint.clone_from(&claim.fingerprint);
-            }
-        }
+        attempt::Refusal::GiveUp(ending) => Err(Hold::End(ending)),
     }
 }

@@ -1,5 +1,6 @@
 //! A run that is going on: follow what is running, then start what can be.
 
+mod adopt;
 mod command;
 mod expand;
 mod finish;
@@ -13,18 +14,16 @@ mod outputs;
 mod publish;
 mod stop;
 mod tries;
-mod verdict;
-mod waiting;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use finish::{abandon, close};
+use stop::Stop;
 
 use super::{
     Record, Urgency, lock,
     pass::{Hold, Pass, Planned},
     pods, recovery, requests,
-    world::Stop,
 };
 use crate::{
     api::{Cause, CommandPhase, CommandStatus, Reason, RunOn},
@@ -72,6 +71,15 @@ impl Going<'_> {
         let failed = (0..self.states.len()).filter(|&index| self.has_failed(index));
         let steps = failed.map(|index| &self.spec.steps[index]).filter(|step| self.has(step));
         steps.map(|step| step.command.name.as_str()).collect()
+    }
+
+    /// The commands that keep the run from succeeding: those that failed or, if none did, those that were cancelled.
+    fn unsuccessful_names(&self) -> Vec<&str> {
+        let failed = self.failed_names();
+        let is_cancelled =
+            |(step, state): &(&Step, &CommandStatus)| self.has(step) && state.phase == CommandPhase::Cancelled;
+        let cancelled = self.spec.steps.iter().zip(&self.states).filter(is_cancelled);
+        if failed.is_empty() { cancelled.map(|(step, _)| step.command.name.as_str()).collect() } else { failed }
     }
 
     /// Makes a decision about a step. One that must be planned again leaves no trace.
@@ -138,7 +146,7 @@ fn take<'a>(pass: &mut Pass, spec: &'a Compiled, record: &'a Record) -> Option<G
             pass.urge(Urgency::First);
         }
     }
-    launch::adopt(pass, spec, record, number);
+    adopt::adopt(pass, spec, record, number);
     let absent = CommandStatus { phase: CommandPhase::Skipped, ..CommandStatus::default() };
     let state =
         |step: &Step| pass.status.commands.get_mut(&step.command.name).map_or_else(|| absent.clone(), std::mem::take);

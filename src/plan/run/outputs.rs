@@ -5,11 +5,10 @@ use jiff::SignedDuration;
 use super::Going;
 use crate::{
     agent::envelope::{self, Found, MAX_OUTPUT_BYTES, Report},
-    api::{Command, Ending, OutputSource, Reason},
+    api::{Command, Ending, OutputSource, Reason, keys},
     plan::{
-        pass::{Hold, Pass, Planned, fail, wait},
-        pods,
-        world::{Container, Fact, Lookup, PodView},
+        pass::{Hold, Pass, Planned, fail},
+        world::{ContainerView, Fact, Lookup, PodView},
     },
     render::{Attempt, Data},
 };
@@ -17,8 +16,22 @@ use crate::{
 /// How long the agent may outlive `main` before it is told to stop.
 const AGENT_GRACE: SignedDuration = SignedDuration::from_secs(5);
 
-/// The outputs of an attempt whose `main` has ended. Unless `strict`, what is missing is left out.
-/// While the agent is still at work, it waits with the reason `Running`.
+/// What has come of collecting.
+pub enum Collected {
+    /// The outputs, if there are any.
+    Outputs(Option<Data>),
+    /// They are wrong, or cannot be had.
+    Fault(Ending),
+    /// The agent is still at work.
+    AgentRunning {
+        /// It will not end unless the pod is stopped.
+        must_be_stopped: bool,
+    },
+    /// The node does not hand out a log, for this reason. It may recover.
+    LogRefused(String),
+}
+
+/// Collects the outputs of an attempt whose `main` has ended. Unless `strict`, what is missing is left out.
 pub fn collect(
     pass: &mut Pass,
     run: &Going,
@@ -26,20 +39,37 @@ pub fn collect(
     job: &str,
     pod: &PodView,
     strict: bool,
-) -> Planned<Option<Data>> {
-    if command.outputs.is_empty() {
-        return Ok(None);
+) -> Planned<Collected> {
+    if pod.container(keys::AGENT_CONTAINER).is_some_and(ContainerView::is_running) && !pod.is_over() && !pod.gone {
+        let is_stuck = pod.has_lingering_container() || !pod.has_running_sidecar() && is_late(pass, pod);
+        return Ok(Collected::AgentRunning { must_be_stopped: is_stuck && !pod.has_stop_deadline() });
     }
+    match read(pass, run, command, job, pod, strict) {
+        Ok(outputs) => Ok(Collected::Outputs(outputs)),
+        Err(Hold::End(fault)) => Ok(Collected::Fault(fault)),
+        Err(Hold::Wait(_, why)) if strict && !pod.gone => Ok(Collected::LogRefused(why)),
+        Err(Hold::Wait(_, why)) => Ok(Collected::Fault(Ending::failed(Reason::OutputUnreadable, why))),
+        Err(Hold::Replan) => Err(Hold::Replan),
+    }
+}
+
+fn read(
+    pass: &mut Pass,
+    run: &Going,
+    command: &Command,
+    job: &str,
+    pod: &PodView,
+    strict: bool,
+) -> Planned<Option<Data>> {
     let wants = |source| command.outputs.iter().any(|output| output.source == source);
     let report = wants(OutputSource::File).then(|| report(pass, run, job, pod));
     let printed = wants(OutputSource::Log).then(|| pass.read(Lookup::Markers(pod.name.clone())));
-    let patient = |hold| unreadable(pod, strict, hold);
-    let mut files = match report.transpose().map_err(patient)? {
+    let mut files = match report.transpose()? {
         Some(Report::Outputs(files)) => files,
         Some(Report::TooLarge { largest }) => return too_large(&largest),
         None => Default::default(),
     };
-    let printed = printed.transpose().map_err(patient)?;
+    let printed = printed.transpose()?;
 
     let mut data = Data::new();
     for output in &command.outputs {
@@ -79,21 +109,11 @@ pub fn collect(
 
 fn report(pass: &mut Pass, run: &Going, job: &str, pod: &PodView) -> Planned<Report> {
     let key = Attempt::seal_key(&run.record.key, job);
-    match &pod.agent {
-        Container::Running(_) if !pod.is_over() && !pod.gone => {
-            if !pod.has_deadline
-                && (pod.injected_running || pod.stop.is_none() && is_late(pass, pod) && !pod.sidecars_running)
-            {
-                pass.write("stop the pod", pods::stop_pod(pod, None))?;
-            }
-            return wait(Reason::Running, "");
-        }
-        Container::Ended(exit) if let Some(report) = envelope::open_message(&key, &exit.message) => return Ok(report),
-        Container::Ended(_) => {}
-        _ => {
-            let why = pod.trouble.as_ref().map(|(_, why)| format!(": {why}")).unwrap_or_default();
-            return fail(Reason::OutputUnreadable, format!("Baton's agent did not run to its end{why}"));
-        }
+    let Some(exit) = pod.container(keys::AGENT_CONTAINER).and_then(ContainerView::exit) else {
+        return fail(Reason::OutputUnreadable, "Baton's agent did not run to its end");
+    };
+    if let Some(report) = envelope::open_message(&key, &exit.message) {
+        return Ok(report);
     }
     match pass.read(Lookup::AgentLog(pod.name.clone()))? {
         Fact::AgentLog(log) => envelope::open_log(&key, log)
@@ -102,19 +122,8 @@ fn report(pass: &mut Pass, run: &Going, job: &str, pod: &PodView) -> Planned<Rep
     }
 }
 
-/// A node that does not hand out a log may recover.
-fn unreadable(pod: &PodView, strict: bool, hold: Hold) -> Hold {
-    match hold {
-        Hold::Wait(Reason::RequestRefused, why) if !strict || pod.gone => {
-            Hold::End(Ending::failed(Reason::OutputUnreadable, why))
-        }
-        Hold::Wait(Reason::RequestRefused, why) => Hold::Wait(Reason::OutputUnreadable, why),
-        other => other,
-    }
-}
-
 fn is_late(pass: &mut Pass, pod: &PodView) -> bool {
-    matches!(&pod.main, Container::Ended(exit) if exit.at.is_none_or(|at| pass.exceeded(at, AGENT_GRACE)))
+    pod.main_exit().is_some_and(|exit| exit.at.is_none_or(|at| pass.exceeded(at, AGENT_GRACE)))
 }
 
 fn too_large<T>(largest: &str) -> Planned<T> {

@@ -17,7 +17,7 @@ use crate::{
         world::{Interest, Write},
     },
     render::{Bundle, Data},
-    spec::{Step, sources::split_version},
+    spec::{Step, digest, sources::split_version},
 };
 
 /// The entries that apply to a command which ended so.
@@ -63,7 +63,7 @@ pub fn publish<'a, 'w: 'a>(pass: &mut Pass<'w>, run: &Going, step: &'a Step, end
         }
     }
     values::store_outputs(pass, run.number, &step.command.name, outputs.clone())?;
-    let writes = targets(pass, step, ending, &outputs)?.into_iter().map(|target| write(pass, &target));
+    let writes = targets(pass, step, ending, &outputs)?.into_iter().map(|target| write(pass, &run.record.key, &target));
     all(writes).map_err(|hold| match hold {
         Hold::Wait(Reason::RequestRefused | Reason::WaitingForQuota, why) => Hold::Wait(Reason::PublishFailed, why),
         other => other,
@@ -138,14 +138,20 @@ fn ours<'w>(pass: &mut Pass<'w>, kind: &Kind, name: &str) -> Planned<Option<&'w 
     wait(obstacle.0, format!("{kind} {name} {}", obstacle.1))
 }
 
-fn write(pass: &mut Pass, target: &Target) -> Planned<()> {
+fn write(pass: &mut Pass, key: &[u8; 32], target: &Target) -> Planned<()> {
     let existing = target.existing.as_ref();
     let name = existing.map_or(target.name.as_str(), Bundle::name);
     let mut wanted = desired(pass, target, name, existing);
     let doing = format!("write {} {}", target.kind, target.name);
     let same_type = existing.is_some_and(|it| it.secret_type == wanted.secret_type);
     if target.entry.versioned {
-        if !(same_type && existing.is_some_and(|it| it.data == wanted.data)) {
+        // A webhook may have changed the data on its way in, so the digest of what was sent is compared too.
+        let entries: Vec<&[u8]> = wanted.data.iter().flat_map(|(key, value)| [key.as_bytes(), value]).collect();
+        let digest = digest::hex(digest::keyed(key, &entries), 8);
+        let has_it = |it: &&Bundle| it.data == wanted.data || annotation(&it.meta, keys::DATA_DIGEST) == Some(&digest);
+        if let Some(current) = existing.filter(|it| same_type && has_it(it)) {
+            wanted.data.clone_from(&current.data);
+        } else {
             let next = format!(
                 "{}-v{}",
                 target.name,
@@ -153,6 +159,7 @@ fn write(pass: &mut Pass, target: &Target) -> Planned<()> {
             );
             ours(pass, &target.kind, &next)?;
             wanted = Bundle { data: wanted.data, ..desired(pass, target, &next, None) };
+            wanted.meta.annotations.get_or_insert_default().insert(keys::DATA_DIGEST.into(), digest);
         }
     } else if let Some(old) = existing.filter(|old| old.meta.uid.is_some() && !same_type) {
         return retype(pass, target, old, wanted);

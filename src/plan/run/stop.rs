@@ -9,7 +9,6 @@ use crate::{
         deletion,
         pass::{Hold, Pass, Planned},
         requests,
-        world::Stop,
     },
     spec::Step,
 };
@@ -17,6 +16,17 @@ use crate::{
 /// How long the handlers of a stopped run may wait for something. It leaves half of the default
 /// `deletionTimeout` to the `Delete` commands.
 const HANDLER_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+
+/// Why the commands of a run are stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The run was cancelled.
+    Cancelled,
+    /// Another command failed.
+    FailFast,
+    /// The Task's `timeout` passed.
+    RunTimeout,
+}
 
 /// Whether a stop ends this step. Handlers outlast it.
 pub fn concerns(stop: Stop, step: &Step) -> bool {
@@ -87,6 +97,7 @@ fn stuck_handlers(pass: &mut Pass, run: &Going) -> Vec<usize> {
         InputNotFound,
         PublishConflict,
         PublishFailed,
+        Queued,
         RequestRefused,
         Unschedulable,
         WaitingForQuota,

@@ -1,40 +1,37 @@
-//! The attempts at one command or item: following the present one, and deciding on another.
+//! Carries out the steps of an attempt's state machine, and takes its result as far as its outputs and its Job.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Going, command, outputs,
-    verdict::{self, Verdict},
-    waiting::{self, Note},
+    Going, command,
+    outputs::{self, Collected},
 };
 use crate::{
-    api::{Command, CommandPhase, Duration, Ending, Reason, Retry, RetryCause, Tries, defaults, keys},
+    api::{AttemptState, CommandPhase, Ending, Kind, Reason, Tries},
     plan::{
         Urgency,
-        pass::{Hold, Pass, Planned, fail},
-        pods,
-        world::{Container, Exit, Launch, Lookup, PodView, Stop, Write},
+        attempt::{self, Attempt, Note, Step as Next, retry},
+        fit,
+        pass::{Hold, Pass, Planned},
+        pods, values,
+        world::{JobView, Launch, Lookup, PodView, Write},
     },
-    render::Data,
+    render::{
+        Data,
+        job_status::{self, AttemptResult, Permit},
+    },
     spec::Step,
 };
 
-/// How many pods may be removed before they start until that counts as a failure.
-const MAX_REPLACED: u32 = 20;
-/// The grace period of a pod that was never seen.
-const GRACE: SignedDuration = SignedDuration::from_secs(30);
-
-/// How long a pod's phase may be ahead of its containers' states.
-const LAG: SignedDuration = SignedDuration::from_secs(30);
-
-/// How long after a container's end the Event may come that says it was evicted.
-const EVICTION_NEWS: SignedDuration = SignedDuration::from_secs(3);
+/// A pod that starts within this long of its Job leaves no time to swap its input Secret, which saves a read.
+const PROMPT_START: SignedDuration = SignedDuration::from_secs(2);
+const SWAPPED: &str = "someone replaced its input Secret";
 
 /// Where the attempts stand.
 pub enum Turn {
     /// An attempt is open, with what is worth saying about it.
     Open(Note),
-    /// The last one has ended, and another follows at `retry_at`.
+    /// The last one has ended, and another follows after a pause.
     Again(Ending, Option<i32>),
     /// The next one is still waiting for its time or a slot.
     Between,
@@ -50,245 +47,259 @@ pub struct Over {
     pub outputs: Option<Data>,
 }
 
-/// Follows the attempts. `tries` changes only if another is to follow, or its result is in doubt.
-pub fn follow(pass: &mut Pass, run: &Going, step: &Step, index: Option<u32>, tries: &mut Tries) -> Planned<Turn> {
-    let stop = run.stop_for(step);
-    if !tries.is_open() {
-        let over = |stop| Turn::Over(Over { ending: command::stopped(stop), exit_code: None, at: None, outputs: None });
-        return Ok(stop.map_or(Turn::Between, over));
-    }
-    let command = &step.command;
-    let name = pass.owner.job_name(&run.record.key, run.number, &command.name, index, tries.launches());
-    let launch = pass.world.launches.get(&name).map(|launch| &**launch);
-    let pod = launch.and_then(Launch::pod);
-    let main = pod.and_then(|pod| if let Container::Ended(exit) = &pod.main { Some(exit) } else { None });
-    let (exit_code, at) = (main.map(|exit| exit.code), main.and_then(|exit| exit.at));
-    if pod.is_some_and(|pod| pod.lagging && !pod.gone) && !has_waited(pass, tries, LAG) {
-        return Ok(Turn::Open(Some((Reason::Stopping, stopping(pod)))));
-    }
-    let verdict = match confirmed(pass, &name, launch)? {
-        _ if tries.lost => Verdict::NoPod,
-        verdict => verdict,
-    };
-    let (ending, cause) = match (&verdict, launch) {
-        (Verdict::Open, Some(launch)) => {
-            if let Some(why) = stop.or_else(|| waiting::overdue(pass, command, launch)) {
-                pods::stop(pass, &name, launch, why)?;
-            } else if let Some(pod) = pod.filter(|pod| pod.gated) {
-                pass.write("let its pod start", Write::Ungate { job: name.clone(), pod: pod.name.clone() })?;
-            }
-            return Ok(Turn::Open(waiting::note(pass, launch)));
-        }
-        (Verdict::Open | Verdict::Stopping, _) => return Ok(Turn::Open(Some((Reason::Stopping, stopping(pod))))),
-        (Verdict::NoPod | Verdict::Lost(_), _) => {
-            let why = if let Verdict::Lost(why) = verdict {
-                why
-            } else {
-                "its Job or pod was removed before its result was known"
-            };
-            if !has_certainly_stopped(pass, &name, launch, tries)? {
-                return Ok(Turn::Open(Some((Reason::Stopping, format!("{why}; waiting out its grace period")))));
-            }
-            (Ending::failed(Reason::JobLost, why), None)
-        }
-        (Verdict::Unstarted(_) | Verdict::Disrupted(_), _) if let Some(stop) = stop => (command::stopped(stop), None),
-        (Verdict::Unstarted(why), _) if tries.replaced < MAX_REPLACED => {
-            let pause = SignedDuration::from_secs((1 << tries.replaced.min(6)) - 1);
-            *tries = Tries {
-                attempts: tries.attempts - 1,
-                replaced: tries.replaced + 1,
-                retry_at: Some(pass.now + pause),
-                ..Tries::default()
-            };
-            pass.urge(Urgency::First);
-            return Ok(Turn::Again(Ending::failed(Reason::Disruption, format!("{why} before it started")), None));
-        }
-        (Verdict::Unstarted(why), _) => (
-            Ending::failed(
-                Reason::StartTimeout,
-                format!("{MAX_REPLACED} pods were removed before they started: {why}"),
-            ),
-            None,
-        ),
-        (Verdict::Disrupted(why), _) => (Ending::failed(Reason::Disruption, *why), Some(RetryCause::Disruption)),
-        (Verdict::Stopped(why), _) => stopped(*why, command, launch),
-        (Verdict::Exited(exit), _) if succeeded(command, exit) => {
-            if let Some(at) = exit.at.filter(|_| pod.is_some_and(|pod| pod.may_be_evicted)) {
-                if !pass.exceeded(at, EVICTION_NEWS) {
-                    return Ok(Turn::Open(None));
-                }
-                pass.urge(Urgency::First);
-            }
-            (Ending::SUCCEEDED, None)
-        }
-        (Verdict::Exited(exit), _) => (failure(exit, pod), Some(RetryCause::Error)),
-    };
-    let code = if let Verdict::Exited(exit) = verdict { Some(exit.code) } else { exit_code };
-    if let Some(pause) =
-        cause.filter(|_| stop.is_none()).and_then(|cause| backoff(&command.settings.retry, cause, code, tries.attempts))
-    {
-        (tries.retry_at, tries.stuck_since) = (Some(pass.now + pause), None);
-        pass.urge(Urgency::First);
-        return Ok(Turn::Again(ending, code));
-    }
-    let collected = match pod.filter(|_| exit_code.is_some() && ending.phase != CommandPhase::Cancelled) {
-        Some(pod) => outputs::collect(pass, run, command, &name, pod, ending.phase == CommandPhase::Succeeded),
-        None => Ok(None),
-    };
-    let collected = match collected {
-        // From the first refusal: the pod may have ended long before anyone asked for its log.
-        Err(Hold::Wait(Reason::OutputUnreadable, why)) if has_waited(pass, tries, waiting::start_timeout(command)) => {
-            fail(Reason::OutputUnreadable, why)
-        }
-        Ok(outputs) if ending == Ending::SUCCEEDED && pod.is_some_and(|pod| !pod.lagging) => {
-            tries.stuck_since = None;
-            Ok(outputs)
-        }
-        other => other,
-    };
-    Ok(Turn::Over(match collected {
-        Ok(outputs) => Over { ending, exit_code: code, at, outputs },
-        Err(Hold::End(fault)) => Over {
-            ending: if ending == Ending::SUCCEEDED { fault } else { ending },
-            exit_code: code,
-            at,
-            outputs: None,
-        },
-        Err(Hold::Wait(Reason::Running, _)) => return Ok(Turn::Open(None)),
-        Err(hold) => return Err(hold),
-    }))
+/// Limits how many of a `forEach`'s waiting items ask for a pod at once. Their pods are alike, so one refusal answers
+/// for all, and each success lets one more ask.
+#[derive(Default)]
+pub struct PodRequests {
+    unanswered: usize,
+    refusal: Option<String>,
 }
 
-/// The verdict, after a fresh read wherever it rests on something being absent from a cache.
-fn confirmed<'a>(pass: &mut Pass, name: &str, launch: Option<&'a Launch>) -> Planned<Verdict<'a>> {
-    let verdict = verdict::of(launch);
-    if matches!(verdict, Verdict::NoPod | Verdict::Lost(_)) {
-        pass.read(Lookup::Launch(name.into(), launch.and_then(|it| it.job.as_ref()).map_or(0, |job| job.version)))?;
+/// Follows the attempts at a command or, with `index`, at one of its items.
+pub fn follow(
+    pass: &mut Pass,
+    run: &Going,
+    step: &Step,
+    index: Option<u32>,
+    tries: &mut Tries,
+    requests: &mut PodRequests,
+) -> Planned<Turn> {
+    let run_stop = run.stop_for(step).map(command::stopped);
+    if !tries.is_open() {
+        let over = |ending| Turn::Over(Over { ending, exit_code: None, at: None, outputs: None });
+        return Ok(run_stop.map_or(Turn::Between, over));
     }
-    let stop = launch
-        .and_then(|launch| launch.job.as_ref())
-        .filter(|job| job.suspended && !job.had_pod)
-        .and_then(|job| job.stop);
-    Ok(match (verdict, stop) {
-        (Verdict::NoPod, Some(Stop::Uninstalled)) => Verdict::Unstarted("Baton was uninstalled"),
-        (Verdict::NoPod, Some(stop)) if stop != Stop::Lost => Verdict::Stopped(stop),
-        (verdict, _) => verdict,
+    let name = pass.owner.job_name(&run.record.key, run.number, &step.command.name, index, tries.launches());
+    let absent = Launch::default();
+    let launch = pass.world.launches.get(&name).map_or(&absent, |launch| launch);
+    if is_incomplete(launch) {
+        pass.read(Lookup::Launch(name.clone()))?;
+    }
+    let (state, task_uid, key) = (&tries.state.clone(), &pass.world.task.uid, &run.record.key);
+    let attempt = Attempt { command: &step.command, state, launch, run_stop, task_uid, key, now: pass.now };
+    let follower = Follower { run, step, is_item: index.is_some(), name: &name, attempt: &attempt };
+    follower.take(pass, attempt::next_step(&attempt), tries, requests)
+}
+
+/// Whether the cache lacks a Job or pod that should exist. No decision rests on that without a read past the cache.
+fn is_incomplete(launch: &Launch) -> bool {
+    let has_pod = launch.pod().is_some_and(|pod| !pod.gone);
+    launch.present_job().is_none_or(|job| {
+        let needs_no_pod = job.managed && job.permit.is_none() && launch.pod().is_none();
+        !has_pod && !needs_no_pod
     })
 }
 
-/// A pod that has vanished from the API may run on until its grace period is over, and its Job
-/// may make another.
-fn has_certainly_stopped(pass: &mut Pass, name: &str, launch: Option<&Launch>, tries: &mut Tries) -> Planned<bool> {
-    if let Some(job) = launch.and_then(|launch| launch.job.as_ref()).filter(|job| job.is_active() && job.stop.is_none())
-    {
-        pass.write("stop the Job", pods::stop_job(name, job, Stop::Lost))?;
-    }
-    let pod = launch.and_then(Launch::pod);
-    if pod.is_some_and(|pod| pod.ambiguous || !pod.gone && pod.main == Container::Lost) {
-        return Ok(true);
-    }
-    if !tries.lost && pod.is_none_or(|pod| pod.gone) {
-        tries.lost = true;
-        pass.urge(Urgency::First);
-    }
-    let others_live = launch.is_some_and(|launch| launch.own_pods().any(|pod| pod.is_live() && !pod.gated));
-    Ok(has_waited(pass, tries, pod.map_or(GRACE, |pod| pod.grace)) && !others_live)
+/// One open attempt, within one plan.
+struct Follower<'a> {
+    run: &'a Going<'a>,
+    step: &'a Step,
+    is_item: bool,
+    /// The name of its Job.
+    name: &'a str,
+    attempt: &'a Attempt<'a>,
 }
 
-/// Whether the result has been in doubt for this long.
-fn has_waited(pass: &mut Pass, tries: &mut Tries, limit: SignedDuration) -> bool {
-    let since = *tries.stuck_since.get_or_insert(pass.second());
-    pass.exceeded(since, limit)
-}
-
-fn stopping(pod: Option<&PodView>) -> String {
-    let Some(pod) = pod else { return "waiting for its Job to stop".into() };
-    let why = pod.interruption.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-    format!("waiting for pod {} to stop{why}", pod.name)
-}
-
-fn stopped(why: Stop, command: &Command, launch: Option<&Launch>) -> (Ending, Option<RetryCause>) {
-    let ending = match why {
-        Stop::Timeout => {
-            let limit = command.settings.timeout.as_ref().map(ToString::to_string).unwrap_or_default();
-            Ending::failed(Reason::Timeout, format!("stopped after its timeout of {limit}"))
+impl Follower<'_> {
+    fn take(&self, pass: &mut Pass, next: Next, tries: &mut Tries, requests: &mut PodRequests) -> Planned<Turn> {
+        match next {
+            Next::Wait { state, note, until } => {
+                until.into_iter().for_each(|time| pass.wake(time));
+                tries.state = state;
+                Ok(Turn::Open(note))
+            }
+            Next::Enter(state, note) => {
+                tries.state = state;
+                pass.urge(Urgency::First);
+                Ok(Turn::Open(note))
+            }
+            Next::Queue(job) => {
+                if !job.shown_suspended {
+                    let patch = pods::job_status_patch(job, &job_status::suspended(pass.second()));
+                    pass.write("write the status of its Job", Write::JobStatus(self.name.into(), patch))?;
+                }
+                tries.state = AttemptState::Pending { deadline: None };
+                Ok(Turn::Open(Some((Reason::Queued, format!("Job {} is suspended, as by a queue", self.name)))))
+            }
+            Next::CreatePod(job) => {
+                let refusal = self.create_pod(pass, job, requests)?;
+                self.take(pass, attempt::pod_refused(self.attempt, &refusal), tries, requests)
+            }
+            Next::StartPod(job, _) if self.is_input_swapped(pass, job, pass.now)? => {
+                let result =
+                    AttemptResult { never_started: true, ..Ending::failed(Reason::Disruption, SWAPPED).into() };
+                self.end(pass, result, tries)
+            }
+            Next::StartPod(job, pod) => self.start_pod(pass, job, pod).map(|()| Turn::Open(None)),
+            Next::StopPod(pod, note) => pods::stop(pass, pod).map(|()| Turn::Open(note)),
+            Next::End(result) => self.end(pass, result, tries),
         }
-        Stop::StartTimeout => {
-            let trouble = launch.and_then(waiting::trouble).map(|(_, why)| format!(": {why}")).unwrap_or_default();
-            // The kubelet finishes a pull, and starts the container, before it looks at a deadline.
-            let began = |pod: &PodView| matches!(&pod.main, Container::Ended(exit) if !exit.never_ran);
-            let late =
-                if launch.and_then(Launch::pod).is_some_and(began) { "; it began later, and was stopped" } else { "" };
-            let limit = waiting::start_timeout(command);
-            Ending::failed(Reason::StartTimeout, format!("did not start within {limit:#}{trouble}{late}"))
-        }
-        other => return (command::stopped(other), None),
-    };
-    (ending, Some(RetryCause::Timeout))
-}
-
-fn succeeded(command: &Command, exit: &Exit) -> bool {
-    let codes = if command.success_exit_codes.is_empty() { &[0][..] } else { &command.success_exit_codes };
-    exit.container == keys::MAIN_CONTAINER && !exit.never_ran && codes.contains(&exit.code)
-}
-
-fn failure(exit: &Exit, pod: Option<&PodView>) -> Ending {
-    // The kubelet goes on to `main` even if the agent's image cannot be pulled.
-    if let Some((reason, why)) = pod.and_then(|pod| pod.trouble.as_ref()).filter(|_| exit.never_ran) {
-        return Ending::failed(*reason, why);
     }
-    let who = if exit.container == keys::MAIN_CONTAINER {
-        String::new()
-    } else {
-        format!("init container {}: ", exit.container)
-    };
-    let (reason, hint) = match exit.code {
-        _ if exit.out_of_memory => (Reason::OOMKilled, " (OOMKilled: it ran out of memory)"),
-        _ if exit.never_ran => (Reason::Error, " (it could not be started)"),
-        141 => {
-            (Reason::Error, " (SIGPIPE: under pipefail, a pipeline fails when its reader stops early, as head does)")
+
+    /// Asks for the pod. Once that has worked the next plan finds it, so this passes only with a refusal.
+    fn create_pod(&self, pass: &mut Pass, job: &JobView, requests: &mut PodRequests) -> Planned<String> {
+        let write = Write::CreatePod {
+            job: self.name.into(),
+            job_uid: job.uid.clone(),
+            template: job.template.clone().unwrap_or_default(),
+        };
+        let has_waited = matches!(self.attempt.state, AttemptState::Pending { .. }) && !job.shown_suspended;
+        if has_waited && !pass.world.facts.written.contains_key(&write.id()) {
+            if let Some(refusal) = &requests.refusal {
+                return Ok(refusal.clone());
+            }
+            requests.unanswered += 1;
+            if requests.unanswered > pass.world.facts.pods_created + 1 {
+                return Err(Hold::Replan);
+            }
         }
-        _ => (Reason::Error, ""),
-    };
-    let said = if exit.message.is_empty() { String::new() } else { format!(": {}", exit.message.trim()) };
-    Ending::failed(reason, format!("{who}exit code {}{hint}{said}", exit.code))
-}
+        let refusal = match pass.attempt(write)? {
+            Err(refusal) => refusal.message.clone(),
+            Ok(()) => "its pod lost Baton's label or its owner on the way in".into(),
+        };
+        Ok(requests.refusal.insert(refusal).clone())
+    }
 
-/// The pause before the next attempt, if `retry` allows one.
-fn backoff(retry: &Retry, cause: RetryCause, code: Option<i32>, attempts: u32) -> Option<SignedDuration> {
-    let listed = cause != RetryCause::Error
-        || retry.exit_codes.is_empty()
-        || code.is_some_and(|it| retry.exit_codes.contains(&it));
-    let first = Duration::of(&retry.backoff).unwrap_or(defaults::BACKOFF);
-    let longest = Duration::of(&retry.max_backoff).unwrap_or(defaults::MAX_BACKOFF.max(first));
-    (attempts <= retry.limit.unwrap_or(0) && listed && (retry.causes.is_empty() || retry.causes.contains(&cause)))
-        .then(|| first.saturating_mul(1 << attempts.saturating_sub(1).min(30)).min(longest))
-}
+    fn start_pod(&self, pass: &mut Pass, job: &JobView, pod: &PodView) -> Planned<()> {
+        let permit = job.permit.is_none().then(|| {
+            let permit = Permit { pod_uid: pod.uid.clone(), images: pod.images.clone() };
+            let status = job_status::permitted(&permit, job.started_at.unwrap_or(pass.second()));
+            let mut patch = pods::job_status_patch(job, &status);
+            // The Job must still be as it was seen: not suspended, and with no other pod's permit.
+            patch["metadata"]["resourceVersion"] = job.version.to_string().into();
+            patch
+        });
+        let signature = attempt::signature(self.attempt.key, pod);
+        pass.write(
+            "let its pod start",
+            Write::StartPod { job: self.name.into(), permit, uid: pod.uid.clone(), signature },
+        )
+    }
 
-#[cfg(test)]
-mod tests {
-    use RetryCause::{Disruption, Error, Timeout};
+    /// Whether the input Secret no longer holds what Baton put there, for a pod that can read it from `read_at` on.
+    fn is_input_swapped(&self, pass: &mut Pass, job: &JobView, read_at: Timestamp) -> Planned<bool> {
+        let Some(name) = job.input_secret.as_ref().filter(|_| read_at > job.created_at + PROMPT_START) else {
+            return Ok(false);
+        };
+        let (key, run, command) = (self.attempt.key, self.run.number, &self.step.command.name);
+        let secret = pass.bundle(&Kind::SECRET, name)?;
+        let is_genuine = |data| pass.owner.input_name(key, run, command, self.name, data) == *name;
+        Ok(pass.owner.owns(name) && secret.is_some_and(|secret| !is_genuine(&secret.data)))
+    }
 
-    use super::*;
-
-    #[test]
-    fn retries_follow_their_limit_causes_codes_and_backoff() {
-        let table = [
-            ("{}", Error, 1, None),
-            ("{limit: 2}", Error, 1, Some(10)),
-            ("{limit: 2}", Timeout, 2, Some(20)),
-            ("{limit: 2}", Error, 3, None),
-            ("{limit: 999}", Error, 999, Some(300)),
-            ("{limit: 9, backoff: 1s, maxBackoff: 3s}", Error, 3, Some(3)),
-            ("{limit: 9, backoff: 1h}", Error, 2, Some(3600)),
-            ("{limit: 1, exitCodes: [7]}", Error, 1, Some(10)),
-            ("{limit: 1, exitCodes: [8]}", Error, 1, None),
-            ("{limit: 1, exitCodes: [8]}", Disruption, 1, Some(10)),
-            ("{limit: 1, causes: [Disruption]}", Error, 1, None),
-        ];
-        for (retry, cause, attempts, expected) in table {
-            let pause = backoff(&serde_saphyr::from_str(retry).unwrap(), cause, Some(7), attempts);
-            assert_eq!(pause.map(|pause| pause.as_secs()), expected, "{retry} after {attempts} x {cause:?}");
+    /// Decides on a retry, collects the outputs of a last attempt, and stores the result in the Job's status.
+    fn end(&self, pass: &mut Pass, mut result: AttemptResult, tries: &mut Tries) -> Planned<Turn> {
+        let launch = self.attempt.launch;
+        let started_at = launch.pod().and_then(PodView::main_exit).and_then(|exit| exit.started_at);
+        if let Some((job, started_at)) = launch.job.as_ref().zip(started_at)
+            && self.is_input_swapped(pass, job, started_at)?
+        {
+            result.ending = Ending::failed(Reason::JobLost, SWAPPED);
         }
+        let ending = match retry::after(&self.step.command, tries, &result, self.attempt.run_stop.clone(), pass.now) {
+            retry::Sequel::Again(next) => {
+                self.record(pass, &result)?;
+                *tries = next;
+                pass.urge(Urgency::First);
+                return Ok(Turn::Again(result.ending, result.exit_code));
+            }
+            retry::Sequel::Final(ending) => ending,
+        };
+        let (ending, outputs) = match self.collect(pass, &result, &ending, tries)? {
+            Collected::Outputs(outputs) => (ending, outputs),
+            Collected::Fault(fault) => (if ending == Ending::SUCCEEDED { fault } else { ending }, None),
+            Collected::AgentRunning { .. } => return Ok(Turn::Open(None)),
+            Collected::LogRefused(why) => return Ok(Turn::Open(Some((Reason::OutputUnreadable, why)))),
+        };
+        // A Job that says `Complete` must not be all that is left of a command with outputs.
+        let stored = outputs
+            .clone()
+            .filter(|_| !self.is_item)
+            .map_or(Ok(()), |outputs| values::store_outputs(pass, self.run.number, &self.step.command.name, outputs));
+        let (ending, outputs) = match stored {
+            Err(Hold::Wait(..)) if self.attempt.run_stop.is_some() => (command::unpublished(), None),
+            stored => stored.map(|()| (ending, outputs))?,
+        };
+        if !result.never_started {
+            result.ending = ending.clone();
+        }
+        self.record(pass, &result)?;
+        Ok(Turn::Over(Over { ending, exit_code: result.exit_code, at: result.at, outputs }))
+    }
+
+    /// Gets the outputs out of the pod, and keeps the attempt's state in step with that.
+    fn collect(
+        &self,
+        pass: &mut Pass,
+        result: &AttemptResult,
+        ending: &Ending,
+        tries: &mut Tries,
+    ) -> Planned<Collected> {
+        let (command, strict) = (&self.step.command, *ending == Ending::SUCCEEDED);
+        if command.outputs.is_empty() || ending.phase == CommandPhase::Cancelled || result.never_started {
+            return Ok(Collected::Outputs(None));
+        }
+        let Some(pod) = self.attempt.launch.pod().filter(|pod| pod.main_exit().is_some()) else {
+            return self.stored_outputs(pass, strict);
+        };
+        let collected = outputs::collect(pass, self.run, command, self.name, pod, strict)?;
+        let collecting = |deadline| AttemptState::Collecting { deadline };
+        let ended_by_itself = matches!(ending.reason, None | Some(Reason::Error | Reason::OOMKilled));
+        match (&collected, &tries.state) {
+            (Collected::AgentRunning { must_be_stopped: true }, state) => {
+                if ended_by_itself && !matches!(state, AttemptState::Collecting { .. }) {
+                    tries.state = collecting(None);
+                    pass.urge(Urgency::First);
+                } else {
+                    pass.write("stop the pod", pods::stop_leftovers(pod))?;
+                }
+            }
+            (Collected::LogRefused(why), AttemptState::Collecting { deadline: Some(deadline) }) => {
+                if pass.reached(*deadline) {
+                    return Ok(Collected::Fault(Ending::failed(Reason::OutputUnreadable, why)));
+                }
+            }
+            // From the first refusal: the pod may have ended long before anyone asked for its log.
+            (Collected::LogRefused(_), _) => {
+                tries.state = collecting(Some(attempt::deadline(pass.second(), attempt::start_timeout(command))));
+            }
+            (Collected::Outputs(_), AttemptState::Collecting { .. }) => tries.state = collecting(None),
+            (Collected::Fault(_), _) if strict && self.has_recorded_result() => {
+                return self.stored_outputs(pass, strict);
+            }
+            _ => {}
+        }
+        Ok(collected)
+    }
+
+    /// The outputs of an attempt whose pod no longer has them. A command's are stored before its Job says `Complete`.
+    fn stored_outputs(&self, pass: &mut Pass, strict: bool) -> Planned<Collected> {
+        if !strict {
+            return Ok(Collected::Outputs(None));
+        }
+        let stored = if self.is_item { None } else { values::outputs(pass, self.run.number, &self.step.command.name)? };
+        Ok(match stored {
+            Some(outputs) => Collected::Outputs(Some(outputs.clone())),
+            None => Collected::Fault(Ending::failed(Reason::JobLost, "it ran, but its outputs were lost with its pod")),
+        })
+    }
+
+    fn has_recorded_result(&self) -> bool {
+        self.attempt.launch.job.as_ref().is_some_and(|job| job.result.is_some())
+    }
+
+    /// Stores the result before anything acts on it, since a pod's status can still change: in the Job's status or,
+    /// without a Job of Baton's, in the Task's.
+    fn record(&self, pass: &mut Pass, result: &AttemptResult) -> Planned<()> {
+        if self.has_recorded_result() {
+            return Ok(());
+        }
+        let Some(job) = self.attempt.launch.present_job().filter(|job| job.managed) else {
+            pass.urge(Urgency::First);
+            return Ok(());
+        };
+        let ending = Ending { message: fit::clean(&result.ending.message), ..result.ending.clone() };
+        let write = pods::finish_job(self.name, job, &AttemptResult { ending, ..result.clone() }, pass.second());
+        pass.write("write the status of its Job", write)
     }
 }

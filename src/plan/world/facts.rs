@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use jiff::SignedDuration;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
@@ -11,6 +12,9 @@ use crate::{
     plan::record::{Record, Unusable},
     render::{Bundle, Data, Owner},
 };
+
+/// How often to ask again for what the API server refused: no event tells when a quota has room.
+pub const ASK_AGAIN: SignedDuration = SignedDuration::from_secs(5);
 
 /// A read, straight from the API server, in the Task's namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,9 +33,8 @@ pub enum Lookup {
     AgentLog(String),
     /// The outputs between markers in the log of a pod's `main`.
     Markers(String),
-    /// A Job and its pods, which go into the launches. With the version of the Job that is in
-    /// doubt, since a later one may tell of a pod that this read did not see.
-    Launch(String, u64),
+    /// A Job and its pod, which go into the launches.
+    Launch(String),
 }
 
 impl Lookup {
@@ -85,6 +88,8 @@ pub struct Facts {
     pub record_refusal: Option<Refusal>,
     /// How many Jobs were asked for.
     pub launched: usize,
+    /// How many pods were created.
+    pub pods_created: usize,
     /// The finalizer was put on the Task in this pass.
     pub newly_held: bool,
     /// Nothing that the Task has an interest in has changed since a pass last looked.

@@ -2,6 +2,7 @@
 
 mod facts;
 mod launch;
+mod pod;
 mod task;
 mod write;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 pub use facts::*;
 use jiff::Timestamp;
 pub use launch::*;
+pub use pod::*;
 pub use task::*;
 pub use write::*;
 

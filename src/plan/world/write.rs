@@ -1,6 +1,9 @@
 //! What the planner asks to be written.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -24,12 +27,27 @@ pub enum Write {
     Launch(Box<Rendered>),
     /// Merge a patch into an object.
     Patch(Kind, String, Value),
-    /// Let a pod through Baton's scheduling gate.
-    Ungate {
-        /// The name of its Job.
+    /// Create the pod of the Job of this name and UID, from this template.
+    CreatePod {
+        /// The Job's name, and the pod's.
         job: String,
-        /// Its name.
-        pod: String,
+        /// The Job's UID.
+        job_uid: String,
+        /// The Job's template.
+        template: Arc<str>,
+    },
+    /// Merge a patch into the status of the Job of this name.
+    JobStatus(String, Value),
+    /// Let a pod through Baton's scheduling gate, once its Job's status permits that.
+    StartPod {
+        /// The Job's name, and the pod's.
+        job: String,
+        /// The patch that puts the permit into the Job's status, unless it is there.
+        permit: Option<Value>,
+        /// The pod's UID.
+        uid: String,
+        /// The signature for the pod.
+        signature: String,
     },
     /// Take Baton's finalizer off a pod.
     Release {
@@ -64,8 +82,10 @@ impl Write {
             Self::Create(kind, object) | Self::Check(kind, object) => (kind, object).hash(hasher),
             Self::Launch(rendered) => rendered.job["metadata"]["name"].hash(hasher),
             Self::Patch(kind, name, patch) => (kind, name, patch).hash(hasher),
-            Self::Ungate { pod, .. } | Self::Release { pod, .. } => pod.hash(hasher),
-            Self::Delete { uid, .. } => uid.hash(hasher),
+            Self::CreatePod { job_uid, .. } => job_uid.hash(hasher),
+            Self::JobStatus(job, patch) => (job, &patch["status"]["active"]).hash(hasher),
+            Self::Release { pod, .. } => pod.hash(hasher),
+            Self::StartPod { uid, .. } | Self::Delete { uid, .. } => uid.hash(hasher),
         }
         WriteId(hasher.finish())
     }

@@ -1,0 +1,115 @@
+//! What follows an attempt's result: another attempt, another Job for the same attempt, or nothing.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{endings, start_timeout};
+use crate::{
+    api::{AttemptState, Command, Duration, Ending, Reason, Retry, RetryCause, Tries, defaults},
+    render::job_status::AttemptResult,
+};
+
+/// How many Jobs may end before anything in them starts until that counts as a failure.
+const MAX_REPLACED: u32 = 20;
+
+/// What follows a result.
+#[derive(Debug, PartialEq)]
+pub enum Sequel {
+    /// Another Job, after a pause. These are the attempts until then.
+    Again(Tries),
+    /// Nothing: this is how the command or item ends.
+    Final(Ending),
+}
+
+/// Decides what follows. `run_stop` is how a command ends that the run's stop has cut short.
+pub fn after(
+    command: &Command,
+    tries: &Tries,
+    result: &AttemptResult,
+    run_stop: Option<Ending>,
+    now: Timestamp,
+) -> Sequel {
+    let again = |attempts, replaced, pause: SignedDuration| {
+        Sequel::Again(Tries { attempts, replaced, state: AttemptState::BackOff { until: now + pause } })
+    };
+    let ending = match (result.never_started, run_stop) {
+        (true, Some(stopped)) => return Sequel::Final(stopped),
+        (false, Some(_)) => return Sequel::Final(result.ending.clone()),
+        (false, None) => result.ending.clone(),
+        (true, None) => match replacement_pause(command, &result.ending, tries.replaced) {
+            Ok(pause) => return again(tries.attempts - 1, tries.replaced + 1, pause),
+            Err(ending) => ending,
+        },
+    };
+    let retry = &command.settings.retry;
+    match cause(&ending).and_then(|cause| backoff(retry, cause, result.exit_code, tries.attempts)) {
+        Some(pause) => again(tries.attempts, tries.replaced, pause),
+        None => Sequel::Final(ending),
+    }
+}
+
+/// The pause before a Job in which nothing started is replaced, or the ending if there have been too many.
+fn replacement_pause(command: &Command, ending: &Ending, replaced: u32) -> Result<SignedDuration, Ending> {
+    let pause = |earlier: u32| SignedDuration::from_secs((1 << earlier.min(6)) - 1);
+    if replaced >= MAX_REPLACED {
+        let message = format!("{MAX_REPLACED} pods were removed before they started: {}", ending.message);
+        return Err(Ending::failed(Reason::StartTimeout, message));
+    }
+    if ending.reason == Some(Reason::Disruption) {
+        return Ok(pause(replaced));
+    }
+    // A pod that cannot start spends `startTimeout`, also if it takes several pods to find that out.
+    let left = start_timeout(command) - (0..replaced).map(pause).sum::<SignedDuration>();
+    if left.is_positive() {
+        Ok(pause(replaced).min(left))
+    } else {
+        Err(endings::did_not_start(command, &ending.message))
+    }
+}
+
+fn cause(ending: &Ending) -> Option<RetryCause> {
+    match ending.reason? {
+        Reason::Error | Reason::OOMKilled => Some(RetryCause::Error),
+        Reason::Timeout | Reason::StartTimeout => Some(RetryCause::Timeout),
+        Reason::Disruption => Some(RetryCause::Disruption),
+        _ => None,
+    }
+}
+
+/// The pause before the next attempt, if `retry` allows one.
+fn backoff(retry: &Retry, cause: RetryCause, code: Option<i32>, attempts: u32) -> Option<SignedDuration> {
+    let listed = cause != RetryCause::Error
+        || retry.exit_codes.is_empty()
+        || code.is_some_and(|it| retry.exit_codes.contains(&it));
+    let first = Duration::of(&retry.backoff).unwrap_or(defaults::BACKOFF);
+    let longest = Duration::of(&retry.max_backoff).unwrap_or(defaults::MAX_BACKOFF.max(first));
+    (attempts <= retry.limit.unwrap_or(0) && listed && retry.covers(cause))
+        .then(|| first.saturating_mul(1 << attempts.saturating_sub(1).min(30)).min(longest))
+}
+
+#[cfg(test)]
+mod tests {
+    use RetryCause::{Disruption, Error, Timeout};
+
+    use super::*;
+
+    #[test]
+    fn retries_follow_their_limit_causes_codes_and_backoff() {
+        let table = [
+            ("{}", Error, 1, None),
+            ("{limit: 2}", Error, 1, Some(10)),
+            ("{limit: 2}", Timeout, 2, Some(20)),
+            ("{limit: 2}", Error, 3, None),
+            ("{limit: 999}", Error, 999, Some(300)),
+            ("{limit: 9, backoff: 1s, maxBackoff: 3s}", Error, 3, Some(3)),
+            ("{limit: 9, backoff: 1h}", Error, 2, Some(3600)),
+            ("{limit: 1, exitCodes: [7]}", Error, 1, Some(10)),
+            ("{limit: 1, exitCodes: [8]}", Error, 1, None),
+            ("{limit: 1, exitCodes: [8]}", Disruption, 1, Some(10)),
+            ("{limit: 1, causes: [Disruption]}", Error, 1, None),
+        ];
+        for (retry, cause, attempts, expected) in table {
+            let pause = backoff(&serde_saphyr::from_str(retry).unwrap(), cause, Some(7), attempts);
+            assert_eq!(pause.map(|pause| pause.as_secs()), expected, "{retry} after {attempts} x {cause:?}");
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Pods as real kubelets report them, and the step that each leads to.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Attempt, Step, next_step};
+use crate::{
+    api::{AttemptState, Command, StopCause, StopRequest},
+    cluster::wire,
+    plan::world::{JobView, Launch},
+    render::job_status::Permit,
+};
+
+/// A time, by its second.
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000 + second).unwrap()
+}
+
+fn merge(target: &mut Value, patch: &Value) {
+    match patch.as_object().filter(|_| target.is_object()) {
+        Some(fields) => fields.iter().for_each(|(name, value)| merge(&mut target[name], value)),
+        None => *target = patch.clone(),
+    }
+}
+
+fn condition(kind: &str, status: &str, reason: &str, second: i64) -> Value {
+    json!({"type": kind, "status": status, "reason": reason, "lastTransitionTime": at(second)})
+}
+
+fn conditions(list: &[Value]) -> Value {
+    json!({"status": {"conditions": list}})
+}
+
+fn main_is(state: Value) -> Value {
+    json!({"status": {"containerStatuses": [{"name": "main", "state": state}]}})
+}
+
+/// `main` ran from second 1 to second 10.
+fn exited(code: i32, message: &str) -> Value {
+    main_is(json!({"terminated": {"exitCode": code, "message": message, "startedAt": at(1), "finishedAt": at(10)}}))
+}
+
+fn deleted(second: i64, grace: i64) -> Value {
+    json!({"metadata": {"deletionTimestamp": at(second + grace), "deletionGracePeriodSeconds": grace}})
+}
+
+fn init(name: &str, state: Value) -> Value {
+    json!({"spec": {"initContainers": [{"name": name}]}, "status": {"initContainerStatuses": [{"name": name, "state": state}]}})
+}
+
+/// A launch whose pod reached its node at second 0, has been permitted, and has these changes.
+fn launch(changes: &[&Value]) -> Launch {
+    let mut pod = json!({
+        "metadata": {"name": "p", "uid": "pod", "generation": 2, "ownerReferences": [{"kind": "Job", "uid": "job"}]},
+        "spec": {"nodeName": "n", "terminationGracePeriodSeconds": 5, "containers": [{"name": "main"}]},
+        "status": {
+            "startTime": at(0),
+            "conditions": [condition("PodScheduled", "True", "", 0), condition("Initialized", "True", "", 0)],
+            "containerStatuses": [{"name": "main", "state": {"waiting": {"reason": "ContainerCreating"}}}],
+        },
+    });
+    changes.iter().for_each(|change| merge(&mut pod, change));
+    let mut pod = serde_json::from_value::<wire::Pod>(pod).unwrap().view();
+    pod.held = true;
+    let permit = Some(Box::new(Permit { pod_uid: pod.uid.clone(), images: pod.images.clone() }));
+    let job = JobView { uid: "job".into(), managed: true, task_uid: Some("task".into()), permit, ..JobView::default() };
+    Launch { job: Some(job), pods: vec![pod], ..Launch::default() }
+}
+
+/// The step at second 100, in a word or two.
+fn step(state: &AttemptState, launch: &Launch) -> String {
+    let command: Command =
+        serde_json::from_value(json!({"name": "a", "pod": {"initContainers": [{"name": "own"}]}})).unwrap();
+    let attempt =
+        Attempt { command: &command, state, launch, run_stop: None, task_uid: "task", key: &[0; 32], now: at(100) };
+    match next_step(&attempt) {
+        Step::End(result) if result.never_started => "Replace".into(),
+        Step::End(result) => result.ending.reason.map_or("Succeeded".into(), |reason| reason.to_string()),
+        Step::Wait { note: Some((reason, message)), .. } => format!("{reason}: {message}"),
+        Step::Enter(state, _) => format!("Enter {}", json!(state)["name"].as_str().unwrap()),
+        other => format!("{other:?}").split(['(', ' ']).next().unwrap().into(),
+    }
+}
+
+#[test]
+fn a_command_that_exited_succeeded_only_if_nobody_told_it_to_stop_first() {
+    let (zero, marked) = (exited(0, ""), exited(0, "baton.run/told-to-stop\n"));
+    let hook = json!({"preStop": {"exec": {"command": ["sh", "-c", "..."]}}});
+    let shell = json!({"spec": {"containers": [{"name": "main", "command": ["sh"], "lifecycle": hook}]}});
+    let behind = json!({"status": {"observedGeneration": 1}});
+    let evicted = |second| conditions(&[condition("DisruptionTarget", "True", "EvictionByEvictionAPI", second)]);
+    let by_kubelet = conditions(&[condition("DisruptionTarget", "True", "TerminationByKubelet", 12)]);
+    let made_anew = conditions(&[condition("PodScheduled", "True", "", 11), condition("Initialized", "True", "", 11)]);
+    let skewed = conditions(&[condition("PodScheduled", "True", "", 11), condition("Initialized", "True", "", 0)]);
+    let deadline = |seconds| json!({"spec": {"activeDeadlineSeconds": seconds}});
+    let table: [(&str, &[&Value], &str); 18] = [
+        ("undisturbed", &[&zero], "Succeeded"),
+        ("failing", &[&exited(1, "")], "Error"),
+        ("evicted for storage, with only the mark to show it", &[&marked], "Disruption"),
+        ("deleted before its end", &[&zero, &shell, &deleted(9, 5)], "Disruption"),
+        ("evicted before its end", &[&zero, &deleted(11, 0), &evicted(8)], "Disruption"),
+        ("evicted after its end", &[&zero, &deleted(13, 0), &evicted(13)], "Succeeded"),
+        ("deleted, unknown when, and unmarked", &[&zero, &shell, &deleted(11, 0)], "Succeeded"),
+        ("the same with a message that may hide the mark", &[&exited(0, "x"), &shell, &deleted(11, 0)], "JobLost"),
+        ("the same without a shell", &[&zero, &deleted(11, 0)], "JobLost"),
+        ("the same with a failing code", &[&exited(1, ""), &deleted(11, 0)], "Disruption"),
+        ("the same, reported before the kubelet saw the deletion", &[&zero, &deleted(11, 0), &behind], "Succeeded"),
+        ("the same, deleted long after", &[&zero, &deleted(21, 0)], "Succeeded"),
+        ("evicted by its kubelet", &[&zero, &shell, &by_kubelet], "Disruption"),
+        ("rejected by a kubelet that restarted", &[&zero, &shell, &made_anew], "JobLost"),
+        ("on a node whose clock is behind", &[&zero, &skewed], "Succeeded"),
+        ("past someone's deadline", &[&zero, &deadline(9)], "Disruption"),
+        ("within someone's deadline", &[&zero, &deadline(60)], "Succeeded"),
+        ("past Baton's deadline", &[&zero, &deadline(1)], "Disruption"),
+    ];
+    for (case, changes, expected) in table {
+        assert_eq!(step(&AttemptState::Started, &launch(changes)), expected, "{case}");
+    }
+    let stop = AttemptState::Stopping(StopRequest { cause: StopCause::PodDeleted, at: at(9), detail: String::new() });
+    assert_eq!(step(&stop, &launch(&[&zero, &deleted(11, 0)])), "Disruption");
+    assert_eq!(step(&AttemptState::Collecting { deadline: None }, &launch(&[&zero, &deadline(1)])), "Succeeded");
+}
+
+#[test]
+fn a_pod_without_an_exit_is_replaced_only_if_its_kubelet_says_that_nothing_started() {
+    let failed = json!({"status": {"phase": "Failed"}});
+    let not_found = main_is(json!({"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}));
+    let rejected = json!({"status": {"reason": "NodeAffinity", "message": "Pod was rejected: no"}});
+    let emptied = json!({"status": {"containerStatuses": [], "conditions": []}});
+    let torn_down = conditions(&[condition("ContainersReady", "False", "PodFailed", 3)]);
+    let ran = |code| json!({"terminated": {"exitCode": code, "startedAt": at(1), "finishedAt": at(2)}});
+    let no_agent = main_is(json!({"terminated": {"reason": "StartError", "message": "/baton.run/agent/baton-agent"}}));
+    let table: [(&str, &[&Value], &str); 11] = [
+        ("deleted before it had a node", &[&deleted(1, 0), &json!({"spec": {"nodeName": ""}})], "Replace"),
+        ("stopped during a pull", &[&failed, &not_found], "Replace"),
+        ("the same, before the last report", &[&failed, &torn_down], "Replace"),
+        ("failed by pod garbage collection", &[&failed, &deleted(5, 0)], "Enter Unconfirmed"),
+        ("rejected", &[&failed, &rejected, &emptied], "Enter Unconfirmed"),
+        ("the same, after another restart of the kubelet", &[&failed, &rejected, &not_found], "Enter Unconfirmed"),
+        ("being rejected", &[&emptied], "Stopping: its node's kubelet no longer reports on its containers"),
+        ("stopped after its own init container", &[&failed, &torn_down, &init("own", ran(0))], "Disruption"),
+        ("its own init container failed", &[&failed, &init("own", ran(9))], "Error"),
+        ("an injected one failed", &[&failed, &init("mesh", ran(9))], "Replace"),
+        ("the agent's image was missing", &[&no_agent], "Replace"),
+    ];
+    for (case, changes, expected) in table {
+        assert_eq!(step(&AttemptState::Started, &launch(changes)), expected, "{case}");
+    }
+    let waiting = step(&AttemptState::Started, &launch(&[&init("mesh", json!({"running": {"startedAt": at(1)}}))]));
+    assert!(waiting.starts_with("PodNotStarting: init container mesh"), "{waiting}");
+    let expired = AttemptState::Unconfirmed { deadline: at(100), stop: None };
+    assert_eq!(step(&expired, &launch(&[&failed, &rejected, &emptied])), "JobLost");
+}
+
+#[test]
+fn a_pod_is_made_or_started_only_if_no_other_can_have_run() {
+    use AttemptState::{Created, Started};
+    const PENDING: AttemptState = AttemptState::Pending { deadline: None };
+    type Change = fn(&mut Launch);
+    fn job(launch: &mut Launch) -> &mut JobView {
+        launch.job.as_mut().unwrap()
+    }
+    let no_permit: Change = |it| job(it).permit = None;
+    let no_pod: Change = |it| it.pods.clear();
+    let no_job: Change = |it| it.job = None;
+    let gated: Change = |it| it.pods[0].gated = true;
+    let suspended: Change = |it| job(it).suspend = true;
+    let format_1: Change = |it| *job(it) = JobView { uid: "job".into(), ..JobView::default() };
+    let table: [(&str, AttemptState, &[Change], &str); 16] = [
+        ("a new Job", Created, &[no_permit, no_pod], "CreatePod"),
+        ("a queued Job", Created, &[no_permit, no_pod, suspended], "Queue"),
+        ("a new pod", Created, &[no_permit, gated], "StartPod"),
+        ("a new pod, after a wait", PENDING, &[no_permit, gated], "Enter Created"),
+        ("a crash between permit and gate", Created, &[gated], "StartPod"),
+        ("a permitted pod that is gone", Created, &[no_pod], "Enter Unconfirmed"),
+        ("another pod in its place", Created, &[gated, |it| it.pods[0].uid = "other".into()], "Enter Unconfirmed"),
+        ("a Job that is gone", Created, &[no_job, no_pod], "Enter Unconfirmed"),
+        ("a waiting Job that is gone", PENDING, &[no_job, no_pod], "Replace"),
+        ("a restored Job", Started, &[no_permit, no_pod], "Enter Unconfirmed"),
+        (
+            "a restored Task",
+            Created,
+            &[no_permit, no_pod, |it| job(it).task_uid = Some("old".into())],
+            "Enter Unconfirmed",
+        ),
+        ("a gate that someone removed", Created, &[no_permit], "StopPod"),
+        ("an edited image", Started, &[|it| it.pods[0].images.clear()], "StopPod"),
+        ("a Job suspended while it runs", Started, &[suspended], "Enter Stopping"),
+        ("a Job of format 1 without a pod", Started, &[format_1, no_pod], "Replace"),
+        ("the same after a pod", Started, &[format_1, gated, |it| job(it).had_pod = true], "Enter Unconfirmed"),
+    ];
+    for (case, state, changes, expected) in table {
+        let mut launch = launch(&[]);
+        changes.iter().for_each(|change| change(&mut launch));
+        assert_eq!(step(&state, &launch), expected, "{case}");
+    }
+}

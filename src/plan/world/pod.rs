@@ -1,0 +1,254 @@
+//! What a pod's spec and status say. Nothing here is a judgement: `attempt::classify` makes those.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::api::keys;
+
+/// A pod.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodView {
+    /// Its name.
+    pub name: String,
+    /// Its UID.
+    pub uid: String,
+    /// The UID of the Job that owns it; empty if none does.
+    pub job_uid: String,
+    /// Its `resourceVersion`.
+    pub version: u64,
+    /// When it was created.
+    pub created_at: Timestamp,
+    /// The Job controller made it, not Baton.
+    pub generated: bool,
+    /// The lock that it runs under.
+    pub lock: Option<String>,
+    /// Baton's finalizer is on it.
+    pub held: bool,
+    /// Baton's scheduling gate is on it, so it has not run and cannot.
+    pub gated: bool,
+    /// The signature that Baton gave it when it removed the gate.
+    pub signature: Option<String>,
+    /// A digest of its containers' images.
+    pub images: String,
+    /// Its `terminationGracePeriodSeconds`.
+    pub grace: SignedDuration,
+    /// Its `activeDeadlineSeconds`.
+    pub deadline: Option<SignedDuration>,
+    /// `main` has the hook that marks a stop, and its image certainly has the hook's program.
+    pub marks_stops: bool,
+    /// The kubelet evicts it if it uses too much local storage.
+    pub has_storage_limit: bool,
+    /// Its deletion, once that has been asked for.
+    pub deletion: Option<Deletion>,
+    /// It no longer exists. The rest is how it was last seen.
+    pub gone: bool,
+    /// It has a node.
+    pub scheduled: bool,
+    /// Its phase.
+    pub phase: PodPhase,
+    /// `status.reason` and `status.message`, which a kubelet sets when it rejects or evicts a pod.
+    pub failure: Option<Box<Statement>>,
+    /// The condition `DisruptionTarget`.
+    pub disruption: Option<Box<Statement>>,
+    /// Why the scheduler finds no node for it.
+    pub unschedulable: Option<String>,
+    /// When the condition `PodScheduled` became true.
+    pub scheduled_at: Option<Timestamp>,
+    /// When the condition `Initialized` last changed.
+    pub initialized_at: Option<Timestamp>,
+    /// `status.startTime`: when its kubelet first reported on it.
+    pub accepted_at: Option<Timestamp>,
+    /// Its sandbox is not there: it is yet to be made, or has been stopped.
+    pub sandbox_down: bool,
+    /// Its conditions say that it has ended. Only a kubelet writes that; pod garbage collection sets the phase alone.
+    pub kubelet_says_ended: bool,
+    /// Its kubelet wrote this status before it saw the latest edit or the deletion. Before 1.34 that is never known.
+    pub status_is_behind: bool,
+    /// Its init containers, then the others.
+    pub containers: Vec<ContainerView>,
+}
+
+/// A pod's `deletionTimestamp` and `deletionGracePeriodSeconds`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Deletion {
+    /// When the grace period ends. A kubelet that has stopped the pod moves this to the present.
+    pub at: Timestamp,
+    /// The grace period. A kubelet that has stopped the pod sets it to zero.
+    pub grace: SignedDuration,
+}
+
+/// A reason that Kubernetes gives.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Statement {
+    /// In one word.
+    pub reason: String,
+    /// In words.
+    pub message: String,
+    /// When it was given, if that is recorded.
+    pub at: Option<Timestamp>,
+}
+
+/// A pod's phase.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum PodPhase {
+    /// `Pending`, `Running` or `Unknown`.
+    #[default]
+    Active,
+    /// `Succeeded`.
+    Succeeded,
+    /// `Failed`.
+    Failed,
+}
+
+/// One container of a pod.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ContainerView {
+    /// Its name.
+    pub name: String,
+    /// Its place in the pod.
+    pub role: ContainerRole,
+    /// Its state.
+    pub state: ContainerState,
+    /// It was started more than once.
+    pub restarted: bool,
+}
+
+/// A container's place in its pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ContainerRole {
+    /// An init container that runs to its end.
+    Init,
+    /// An init container with `restartPolicy: Always`.
+    Sidecar,
+    /// One of `spec.containers`.
+    #[default]
+    App,
+}
+
+/// The state of a container.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ContainerState {
+    /// The pod's status has no entry for it.
+    #[default]
+    Unreported,
+    /// It has never started, with the kubelet's reason if that is more than the usual wait.
+    Waiting(Option<Box<Statement>>),
+    /// It is running.
+    Running {
+        /// When it started.
+        since: Timestamp,
+        /// Its startup probe has passed, or it has none.
+        started: bool,
+    },
+    /// It ended.
+    Ended(Box<Exit>),
+    /// The pod is over, and the kubelet has no trace of this container.
+    NotFound,
+    /// It was created, and the kubelet does not know how it ended.
+    Lost,
+}
+
+/// How a container ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Exit {
+    /// Its exit code.
+    pub code: i32,
+    /// It was killed for its memory.
+    pub out_of_memory: bool,
+    /// The runtime could not start it.
+    pub never_ran: bool,
+    /// Its `preStop` hook left the mark which says that the kubelet stopped it.
+    pub told_to_stop: bool,
+    /// Its termination message, without that mark.
+    pub message: String,
+    /// When it started.
+    pub started_at: Option<Timestamp>,
+    /// When it ended.
+    pub at: Option<Timestamp>,
+}
+
+impl ContainerView {
+    /// How it ended, if it has.
+    pub fn exit(&self) -> Option<&Exit> {
+        if let ContainerState::Ended(exit) = &self.state { Some(exit) } else { None }
+    }
+
+    /// When its program started.
+    pub fn started_at(&self) -> Option<Timestamp> {
+        match &self.state {
+            ContainerState::Running { since, .. } => Some(*since),
+            ContainerState::Ended(exit) if !exit.never_ran => exit.started_at,
+            _ => None,
+        }
+    }
+
+    /// Whether it is running.
+    pub fn is_running(&self) -> bool {
+        matches!(self.state, ContainerState::Running { .. })
+    }
+
+    /// Whether it is running or still to come.
+    pub fn is_unfinished(&self) -> bool {
+        self.is_running() || matches!(self.state, ContainerState::Unreported | ContainerState::Waiting(_))
+    }
+}
+
+impl PodView {
+    /// The container of this name.
+    pub fn container(&self, name: &str) -> Option<&ContainerView> {
+        self.containers.iter().find(|container| container.name == name)
+    }
+
+    /// The state of the command's container.
+    pub fn main(&self) -> &ContainerState {
+        static UNREPORTED: ContainerState = ContainerState::Unreported;
+        self.container(keys::MAIN_CONTAINER).map_or(&UNREPORTED, |main| &main.state)
+    }
+
+    /// How the command's container ended, if it has.
+    pub fn main_exit(&self) -> Option<&Exit> {
+        self.container(keys::MAIN_CONTAINER)?.exit()
+    }
+
+    /// Whether the API shows it as one in which nothing can start or run any more.
+    pub fn is_over(&self) -> bool {
+        self.phase != PodPhase::Active || self.deletion.is_some() && !self.scheduled
+    }
+
+    /// Whether Baton has given it the deadline that makes its kubelet stop it.
+    pub fn has_stop_deadline(&self) -> bool {
+        self.deadline == Some(STOP_DEADLINE)
+    }
+
+    /// Whether a sidecar is running, the agent aside.
+    pub fn has_running_sidecar(&self) -> bool {
+        let mut others = self.containers.iter().filter(|it| it.name != keys::AGENT_CONTAINER);
+        others.any(|it| it.role == ContainerRole::Sidecar && it.is_running())
+    }
+
+    /// Whether it has a container that Kubernetes will not stop when `main` ends, and that has not ended.
+    pub fn has_lingering_container(&self) -> bool {
+        // The agent ends together with `main`, unless that could not be started.
+        let agent_lingers = self.main_exit().is_some_and(|exit| exit.never_ran);
+        let mut others = self.containers.iter().filter(|it| it.role == ContainerRole::App && it.is_unfinished());
+        others.any(|it| it.name != keys::MAIN_CONTAINER && (it.name != keys::AGENT_CONTAINER || agent_lingers))
+    }
+
+    /// Whether one of the user's containers runs or may yet.
+    pub fn is_live(&self) -> bool {
+        let ended = self.main_exit().is_some() && !self.has_running_sidecar() && !self.has_lingering_container();
+        !(self.gone || self.is_over() || ended)
+    }
+
+    /// Notes that Baton's finalizer is off. The termination messages have served, and can be large.
+    pub fn release(&mut self) {
+        self.held = false;
+        for container in &mut self.containers {
+            if let ContainerState::Ended(exit) = &mut container.state {
+                exit.message = String::new();
+            }
+        }
+    }
+}
+
+/// The `activeDeadlineSeconds` with which Baton stops a pod: the smallest that there is.
+pub const STOP_DEADLINE: SignedDuration = SignedDuration::from_secs(1);
