@@ -11,6 +11,14 @@ data:
       return {status = "Progressing", message = "Baton has not seen this spec yet"}
     end
 
+    -- A request changes no generation. The status has only the digest of a value over 128 bytes.
+    for _, request in ipairs({"run", "resume", "mark-succeeded"}) do
+      local value = (obj.metadata.annotations or {})["baton.run/" .. request] or ""
+      if value ~= "" and #value <= 128 and value ~= (status.observedRequests or {})[request] then
+        return {status = "Progressing", message = "Baton has not seen this request yet"}
+      end
+    end
+
     local holds = {}
     for _, condition in ipairs(status.conditions or {}) do
       holds[condition.type] = condition.status == "True"

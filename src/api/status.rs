@@ -70,6 +70,10 @@ pub struct TaskStatus {
     /// The lock that the Task holds or waits for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lock: Option<Ticket>,
+    /// The values of `baton.run/run`, `resume` and `mark-succeeded` that this status describes. An annotation
+    /// changes no `generation`, so the conditions are out of date while one differs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed_requests: Requests,
     /// The value last acted on, for each request.
     #[serde(default, skip_serializing_if = "is_default")]
     pub handled_requests: Requests,

@@ -1,6 +1,6 @@
 //! `resume`, `mark-succeeded`, and what they share with `run`: the requests that start a run.
 
-use std::{collections::BTreeMap, process::ExitCode};
+use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
 use kube::{
@@ -19,6 +19,8 @@ use crate::api::{Requests, Task, keys};
 
 /// The name under which the API server notes this command's writes.
 pub const MANAGER: &str = "baton-cli";
+/// How long a request without `--wait` waits for the operator to take note of it.
+const ACKNOWLEDGEMENT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -47,6 +49,7 @@ impl Waiting {
         judge: impl Fn(&Task, &Task) -> Verdict,
     ) -> Result<ExitCode> {
         if !self.wait && self.patience.timeout.is_none() {
+            await_acknowledgement(cluster, asked).await;
             return Ok(ExitCode::SUCCESS);
         }
         let asked: BTreeMap<Id, &Task> = asked.iter().map(|task| (Id::of(task), task)).collect();
@@ -56,6 +59,27 @@ impl Waiting {
             _ => Verdict::Failed("the Task was deleted".into(), None),
         };
         follow::until_done(cluster, cluster.mirror(ids.clone()), &ids, &self.patience, judge).await
+    }
+}
+
+/// Waits a moment for the operator to take note of the requests. An annotation changes no `generation`, so until
+/// then a `kubectl wait` that follows would pass on the `Ready` of the run before.
+async fn await_acknowledgement(cluster: &Cluster, asked: &[Task]) {
+    let ids: Vec<Id> = asked.iter().filter(|task| !remote::is_current(task)).map(Id::of).collect();
+    if ids.is_empty() {
+        return;
+    }
+    let mut mirror = cluster.mirror(ids);
+    let acknowledged = async {
+        while mirror.changed().await.is_ok() {
+            if mirror.objects.values().all(remote::is_current) {
+                return true;
+            }
+        }
+        false
+    };
+    if tokio::time::timeout(ACKNOWLEDGEMENT, acknowledged).await != Ok(true) {
+        text::warn("the operator has not answered yet, so the Task's conditions still describe the run before");
     }
 }
 

@@ -247,6 +247,7 @@ impl<'a> Pass<'a> {
         let decides_nothing = (&old.run, &old.pending, &old.lock, &old.journal)
             == (&new.run, &new.pending, &new.lock, &new.journal)
             && (old.observed_generation, old.next_run_at) == (new.observed_generation, new.next_run_at)
+            && old.observed_requests == new.observed_requests
             && (old.phase, gist(old.reason)) == (new.phase, gist(new.reason));
         match (decides_nothing, old.active_run(), &old.pending) {
             (true, Some(_), _) => {}

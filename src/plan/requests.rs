@@ -14,9 +14,13 @@ const STARTING: [&str; 3] = [keys::REQUEST_RUN, keys::REQUEST_RESUME, keys::REQU
 
 /// The requests for a run that the status has not taken note of.
 pub fn unseen(status: &TaskStatus, annotations: &BTreeMap<String, String>) -> Requests {
+    starting(annotations, |key, value| !status.journal.seen_requests.contains(&mark(key, value)))
+}
+
+/// The requests for a run whose key and value are `wanted`.
+fn starting(annotations: &BTreeMap<String, String>, wanted: impl Fn(&str, &str) -> bool) -> Requests {
     let [run, resume, mark_succeeded] = STARTING.map(|key| {
-        let value = annotations.get(key).filter(|value| !value.is_empty())?;
-        (!status.journal.seen_requests.contains(&mark(key, value))).then(|| digest::shown(value))
+        annotations.get(key).filter(|value| !value.is_empty() && wanted(key, value)).map(|value| digest::shown(value))
     });
     Requests { run, resume, mark_succeeded, ..Requests::default() }
 }
@@ -25,6 +29,7 @@ pub fn unseen(status: &TaskStatus, annotations: &BTreeMap<String, String>) -> Re
 pub(super) fn take(pass: &mut Pass) -> Requests {
     let annotations = &pass.world.task.annotations;
     let new = unseen(&pass.status, annotations);
+    pass.status.observed_requests = starting(annotations, |_, _| true);
     let present: Vec<String> = STARTING.iter().filter_map(|key| Some(mark(key, annotations.get(*key)?))).collect();
     let seen = &mut pass.status.journal.seen_requests;
     seen.retain(|mark| !present.contains(mark));
