@@ -139,7 +139,8 @@ fn a_cancel_stops_all_but_always_commands() {
 fn a_job_that_vanishes_with_its_pod_is_lost_and_never_retried() {
     let mut sim = start("commands: [{name: a, HANG, retry: {limit: 3}}]");
     sim.server().objects.retain(|key, _| key.0 != "Job" && key.0 != "Pod");
-    sim.kubernetes.ends.clear();
+    let now = sim.server().now;
+    sim.kubernetes.power_off(now);
     sim.restart();
     sim.run_for(20);
     assert_eq!(sim.phases("t"), "a:Running/Stopping");
@@ -237,7 +238,7 @@ fn a_job_whose_creation_got_no_answer_is_stopped_by_a_cancel() {
         sim.speeds = [1.0; 5];
         sim.settle();
         assert_eq!(sim.phases("t"), "a:Cancelled/Cancelled after:Succeeded");
-        assert!(sim.status("t").commands["a"].job.is_some() && sim.kubernetes.ends.is_empty());
+        assert!(sim.status("t").commands["a"].job.is_some() && sim.kubernetes.timers().next().is_none());
     }
 }
 

@@ -49,7 +49,7 @@ fn command(rng: &mut Rng, earlier: &[Value], stops: bool) -> Value {
 }
 
 /// With `stops`, also timeouts and `failFast`, whose effects depend on timing.
-fn populate(sim: &mut Sim, stops: bool) -> Vec<String> {
+pub fn populate(sim: &mut Sim, stops: bool) -> Vec<String> {
     let names: Vec<String> = (0..sim.rng.usize(1..=3)).map(|index| format!("t{index}")).collect();
     let limit = sim.rng.u8(1..=2);
     sim.kubernetes.ledger.cap = [0, 0, 2][sim.rng.usize(..3)];

@@ -1,18 +1,23 @@
 //! What really ran, and the promises that must hold each time something starts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
-use baton_operator::{api::TaskSpec, spec};
+use baton_operator::spec::{self, Compiled};
+use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::server::{Server, key_of, text};
+use crate::server::{Key, Server, key_of, text};
 
 /// Every output starts with this.
 pub const SECRET: &str = "hunter2";
 
 #[derive(Clone, Debug)]
 pub struct Start {
-    pub pod: String,
+    pub pod_uid: String,
+    pub job: String,
     pub task: String,
     pub run: u32,
     pub command: String,
@@ -22,12 +27,29 @@ pub struct Start {
     pub lock: Option<String>,
     /// The exit code, and whether it was told to stop.
     pub end: Option<(i32, bool)>,
+    pub ended_at: Option<Timestamp>,
+    /// When the first disruption was aimed at it.
+    pub aimed_at: Option<Timestamp>,
+    /// Its pod was removed by force, or its status was wiped.
+    pub erased: bool,
+    /// It was told to stop in a way that leaves no trace if it exits 0.
+    pub signalled_unseen: bool,
     pub output: String,
 }
 
 impl Start {
     pub fn succeeded(&self) -> bool {
         self.end == Some((0, false))
+    }
+
+    /// Whether it succeeded before any disruption was aimed at it.
+    pub fn succeeded_in_peace(&self) -> bool {
+        self.succeeded() && self.aimed_at.is_none_or(|aimed_at| Some(aimed_at) > self.ended_at)
+    }
+
+    /// Whether Baton may take it for a success.
+    pub fn passes_for_success(&self) -> bool {
+        self.succeeded() || self.end == Some((0, true)) && self.signalled_unseen
     }
 }
 
@@ -36,6 +58,10 @@ pub struct Ledger {
     pub starts: Vec<Start>,
     /// The operator's cap on Jobs, or zero.
     pub cap: usize,
+    /// When the first disruption was aimed at each pod that had not started, by its UID.
+    early_aims: BTreeMap<String, Timestamp>,
+    /// By a Task's UID and generation, its spec if that is valid.
+    specs: BTreeMap<(String, i64), Option<Rc<Compiled>>>,
 }
 
 impl Ledger {
@@ -43,22 +69,54 @@ impl Ledger {
         self.starts.iter().filter(move |it| (&*it.task, it.run, &*it.command) == (task, run, command))
     }
 
+    /// The start in the pod of this UID.
+    pub fn in_pod(&mut self, uid: &str) -> Option<&mut Start> {
+        self.starts.iter_mut().rfind(|start| start.pod_uid == uid)
+    }
+
+    pub fn aim_at(&mut self, uid: &str, now: Timestamp) {
+        match self.in_pod(uid) {
+            Some(start) => start.aimed_at.get_or_insert(now),
+            None => self.early_aims.entry(uid.into()).or_insert(now),
+        };
+    }
+
+    pub fn erase(&mut self, uid: &str) {
+        self.in_pod(uid).into_iter().for_each(|start| start.erased = true);
+    }
+
+    /// Notes the end of the command in a pod, if one runs there.
+    pub fn end(&mut self, uid: &str, code: i32, signalled: bool, now: Timestamp) {
+        if let Some(start) = self.in_pod(uid).filter(|start| start.end.is_none()) {
+            let how = if signalled { "after a signal" } else { "by itself" };
+            println!("{now} END {}/{}/{} {:?} with {code}, {how}", start.task, start.run, start.command, start.index);
+            (start.end, start.ended_at) = (Some((code, signalled)), Some(now));
+        }
+    }
+
     pub fn start(&mut self, server: &Server, pod: &Value, env: BTreeMap<String, String>) {
+        let pod_uid = text(&pod["metadata"]["uid"]);
+        let spec = self.spec(server, &("Task".into(), key_of(pod).1, env["BATON_TASK"].clone()));
         let new = Start {
-            pod: text(&pod["metadata"]["name"]),
+            job: text(&pod["metadata"]["ownerReferences"][0]["name"]),
             task: env["BATON_TASK"].clone(),
             run: env["BATON_RUN"].parse().unwrap(),
             command: env["BATON_COMMAND"].clone(),
             index: env.get("BATON_INDEX").map(|index| index.parse().unwrap()),
             attempt: env["BATON_ATTEMPT"].parse().unwrap(),
-            lock: pod["metadata"]["annotations"]["baton.run/lock"].as_str().map(str::to_owned),
+            lock: spec.as_ref().and_then(|it| it.spec.lock.as_ref()).map(|lock| lock.name.clone()),
             env,
             end: None,
+            ended_at: None,
+            aimed_at: self.early_aims.remove(&pod_uid),
+            pod_uid,
+            erased: false,
+            signalled_unseen: false,
             output: String::new(),
         };
         println!(
-            "{} START {}/{}/{} {:?} attempt {}",
-            server.now, new.task, new.run, new.command, new.index, new.attempt
+            "{} START {}/{}/{} {:?} attempt {} in Job {}",
+            server.now, new.task, new.run, new.command, new.index, new.attempt, new.job
         );
         let running: Vec<&Start> = self.starts.iter().filter(|it| it.end.is_none()).collect();
         assert!(self.cap == 0 || running.len() < self.cap, "the operator's cap is exceeded");
@@ -73,15 +131,21 @@ impl Ledger {
             assert!(earlier.attempt < new.attempt, "an attempt started twice: {earlier:?} and {new:?}");
             assert!(earlier.end.is_some(), "an attempt followed one that still runs: {new:?}");
         }
-        if let Some(task) = server.objects.get(&("Task".into(), key_of(pod).1, new.task.clone())) {
-            self.check_against_spec(&new, serde_json::from_value(task["spec"].clone()).unwrap(), &running);
+        if let Some(spec) = spec {
+            self.check_against_spec(&new, &spec, &running);
         }
         self.starts.push(new);
     }
 
+    fn spec(&mut self, server: &Server, key: &Key) -> Option<Rc<Compiled>> {
+        let task = server.objects.get(key)?;
+        let version = (text(&task["metadata"]["uid"]), task["metadata"]["generation"].as_i64().unwrap());
+        let compile = || spec::compile(&key.2, serde_json::from_value(task["spec"].clone()).unwrap()).ok().map(Rc::new);
+        self.specs.entry(version).or_insert_with(compile).clone()
+    }
+
     /// No test edits the parts of a spec that are checked here while it runs.
-    fn check_against_spec(&self, new: &Start, spec: TaskSpec, running: &[&Start]) {
-        let Ok(compiled) = spec::compile(&new.task, spec) else { return };
+    fn check_against_spec(&self, new: &Start, compiled: &Compiled, running: &[&Start]) {
         let Some(index) = compiled.index(&new.command) else { return };
         let (spec, step) = (&compiled.spec, &compiled.steps[index]);
         let command = &step.command;

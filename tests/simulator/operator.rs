@@ -123,9 +123,9 @@ impl Operator {
         let (mut server, mut cache) = (self.reconciler.api.server.borrow_mut(), self.reconciler.cache());
         server.events[watch].clear();
         let mut unseen = cache.unseen(&KINDS[watch], None);
-        for object in server.all(WATCHED[watch]) {
-            unseen.remove(object["metadata"]["uid"].as_str().unwrap());
-            take(&mut cache, watch, &object.to_string(), false);
+        for (uid, json) in server.watched(WATCHED[watch]) {
+            unseen.remove(uid);
+            take(&mut cache, watch, json, false);
         }
         cache.vanished(unseen);
         cache.kind_changed(&KINDS[watch]);

@@ -9,6 +9,8 @@ use baton_operator::{
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use crate::pod_api::{self, PodRefusal};
+
 /// Kind, namespace and name.
 pub type Key = (String, String, String);
 
@@ -32,6 +34,17 @@ pub struct Server {
     pub hidden: Option<&'static str>,
     /// The next creation of this kind takes effect, and gets no answer.
     pub unanswered: Option<&'static str>,
+    /// The feature gate of `spec.managedBy` is off.
+    pub drops_managed_by: bool,
+    /// A queue's webhook suspends each Job as it is created.
+    pub suspends_new_jobs: bool,
+    pub pod_refusal: Option<PodRefusal>,
+    /// A webhook puts it before the init containers of each new pod.
+    pub injected_init_container: Option<Value>,
+    /// A webhook puts it after the containers of each new pod.
+    pub injected_sidecar: Option<Value>,
+    /// The JSON of each watched object, so that listing them after a crash costs little.
+    texts: BTreeMap<Key, String>,
     version: u64,
 }
 
@@ -60,6 +73,15 @@ pub fn merge(target: &mut Value, patch: &Value) {
     }
 }
 
+pub fn invalid(message: &str) -> Failure {
+    Failure::Refused(Refusal { code: 422, message: message.into() })
+}
+
+/// Whether the operator's watch on its kind selects it.
+fn is_selected(object: &Value) -> bool {
+    object["kind"] != "Job" && object["kind"] != "Pod" || object["metadata"]["labels"]["baton.run/task"].is_string()
+}
+
 impl Server {
     pub fn new() -> Self {
         let now = "2027-01-01T00:10:00Z".parse().unwrap();
@@ -74,6 +96,12 @@ impl Server {
             refused: vec![],
             hidden: None,
             unanswered: None,
+            drops_managed_by: false,
+            suspends_new_jobs: false,
+            pod_refusal: None,
+            injected_init_container: None,
+            injected_sidecar: None,
+            texts: [].into(),
             version: 0,
         }
     }
@@ -86,14 +114,29 @@ impl Server {
         self.objects.iter().filter(move |(key, _)| key.0 == kind).map(|(_, object)| object)
     }
 
-    pub fn create(&mut self, mut object: Value) -> Result<Value, Failure> {
-        if self.objects.contains_key(&key_of(&object)) {
-            return Err(Failure::Exists);
-        }
+    /// What a watch on this kind begins with: each object's UID and JSON.
+    pub fn watched(&self, kind: &str) -> impl Iterator<Item = (&str, &str)> {
+        let selected = self.objects.iter().filter(move |(key, object)| key.0 == kind && is_selected(object));
+        selected.map(|(key, object)| (object["metadata"]["uid"].as_str().unwrap(), self.texts[key].as_str()))
+    }
+
+    /// Admission comes first, so it can refuse an object whose name is taken.
+    fn prepare(&self, mut object: Value) -> Result<Value, Failure> {
         let uid = format!("{}-{}", self.now.as_second(), self.version);
         merge(&mut object["metadata"], &json!({"uid": uid, "generation": 1, "creationTimestamp": self.time()}));
-        if object["kind"] == "Task" {
-            object["status"] = json!({"observedGeneration": -1});
+        match object["kind"].as_str() {
+            Some("Task") => object["status"] = json!({"observedGeneration": -1}),
+            Some("Job") => self.prepare_job(&mut object),
+            Some("Pod") => self.prepare_pod(&mut object)?,
+            _ => {}
+        }
+        Ok(object)
+    }
+
+    pub fn create(&mut self, object: Value) -> Result<Value, Failure> {
+        let object = self.prepare(object)?;
+        if self.objects.contains_key(&key_of(&object)) {
+            return Err(Failure::Exists);
         }
         Ok(self.store(object))
     }
@@ -106,7 +149,7 @@ impl Server {
             return Err(Failure::Conflict);
         }
         if new["type"] != old["type"] || old["immutable"] == true && new["data"] != old["data"] {
-            return Err(Failure::Refused(Refusal { code: 422, message: "field is immutable".into() }));
+            return Err(invalid("field is immutable"));
         }
         if new == *old {
             return Ok(new);
@@ -118,14 +161,23 @@ impl Server {
         Ok(self.store(new))
     }
 
+    /// Deletes an object with the grace period that it asks for.
     pub fn delete(&mut self, key: &Key) {
-        let now = self.now;
+        if let Some(grace) = self.objects.get(key).map(pod_api::grace_period) {
+            self.delete_within(key, grace);
+        }
+    }
+
+    /// Deletes an object with no grace period, as the kubelet does with a pod that it has stopped.
+    pub fn delete_now(&mut self, key: &Key) {
+        self.delete_within(key, 0);
+    }
+
+    /// A second deletion changes nothing unless it ends the grace period, and then the time of the first is lost.
+    fn delete_within(&mut self, key: &Key, grace: i64) {
+        let at = format!("{:.0}", self.now + SignedDuration::from_secs(grace));
         let marked = self.update(key, |object| {
-            let running = object["spec"]["nodeName"].is_string()
-                && !matches!(object["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
-            let grace = if running { 30 } else { 0 };
-            if object["metadata"]["deletionTimestamp"].is_null() {
-                let at = format!("{:.0}", now + SignedDuration::from_secs(grace));
+            if object["metadata"]["deletionGracePeriodSeconds"].as_i64().is_none_or(|old| old > 0 && grace == 0) {
                 merge(&mut object["metadata"], &json!({"deletionTimestamp": at, "deletionGracePeriodSeconds": grace}));
             }
         });
@@ -141,7 +193,14 @@ impl Server {
         if let Some(index) = WATCHED.iter().position(|kind| *kind == key.0) {
             let json = object.to_string();
             assert!(index >= 3 || !json.contains(crate::ledger::SECRET), "an output is in the open: {json}");
-            self.events[index].push_back((json, gone));
+            if is_selected(&object) {
+                self.events[index].push_back((json.clone(), gone));
+            } else if let Some(mut last) = self.objects.get(&key).filter(|old| is_selected(old)).cloned() {
+                // To a watch, an object that leaves its selector is deleted, in the last state that it selected.
+                last["metadata"]["resourceVersion"] = meta["resourceVersion"].clone();
+                self.events[index].push_back((last.to_string(), true));
+            }
+            self.texts.insert(key.clone(), json);
         }
         let mut dirty = vec![key.clone()];
         dirty.extend(
@@ -152,6 +211,7 @@ impl Server {
         );
         if gone {
             self.objects.remove(&key);
+            self.texts.remove(&key);
             dirty.extend(self.owned_by(&meta["uid"]));
         } else {
             self.objects.insert(key, object.clone());
@@ -214,7 +274,7 @@ impl Server {
                     .take_if(|kind| *kind == key.0)
                     .map_or(Ok(created), |_| Err(Failure::Unsure("lost".into())))?
             }
-            Verb::Check(object) => object.clone(),
+            Verb::Check(object) => self.prepare(object.clone())?,
             Verb::Replace(new) => self.update(&key, |object| *object = new.clone())?,
             Verb::Merge(patch) => self.update(&key, |object| merge(object, patch))?,
             Verb::Release(finalizer) => self.update(&key, |object| remove_finalizer(object, finalizer))?,

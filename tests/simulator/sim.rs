@@ -12,9 +12,13 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::{
-    kubernetes::Kubernetes,
+    kubernetes::{
+        Disruption, Kubernetes,
+        restore::{self, Backup},
+    },
     operator::{Link, Operator},
-    server::{Key, Server, WATCHED, key_of, merge},
+    pod_api::is_terminal,
+    server::{Key, Server, WATCHED, key_of, list, merge},
 };
 
 /// How likely each kind of trouble is, at each step.
@@ -41,6 +45,10 @@ pub struct Sim {
     pub kubernetes: Kubernetes,
     pub link: Link,
     operator: Operator,
+    /// The operator's process has died, and no other has started.
+    down: bool,
+    /// How often it has died at a random moment.
+    pub crashes: u64,
     /// How readily each watch delivers. A slow one makes for stale reads.
     pub speeds: [f64; 5],
 }
@@ -66,7 +74,16 @@ impl Sim {
             fatal_write: None,
         };
         let speeds = std::array::from_fn(|_| [0.05, 1.0, 1.0][rng.usize(..3)]);
-        Self { operator: Operator::start(&link, 0), rng, trouble, kubernetes: Kubernetes::default(), link, speeds }
+        Self {
+            operator: Operator::start(&link, 0),
+            down: false,
+            crashes: 0,
+            rng,
+            trouble,
+            kubernetes: Kubernetes::default(),
+            link,
+            speeds,
+        }
     }
 
     /// For a test of one case: the outcome must not depend on crashes or on lag.
@@ -85,7 +102,17 @@ impl Sim {
         self.link.server.borrow_mut()
     }
 
+    /// Kills the operator. It stays down until `restart`.
+    pub fn kill_operator(&mut self) {
+        println!("{} the operator dies", self.server().now);
+        self.operator.passes.clear();
+        self.down = true;
+        self.crashes += 1;
+    }
+
+    /// Starts a new operator, which remembers nothing.
     pub fn restart(&mut self) {
+        self.down = false;
         println!("{} the operator starts again", self.server().now);
         self.link.fatal_write.take_if(|write| *write <= self.link.server.borrow().writes);
         self.operator = Operator::start(&self.link, self.kubernetes.ledger.cap);
@@ -97,12 +124,8 @@ impl Sim {
         for _ in 0..100_000 {
             if !self.step() {
                 let now = self.server().now;
-                let timers = self
-                    .kubernetes
-                    .ends
-                    .values()
-                    .map(|(time, _)| *time)
-                    .chain(self.operator.reconciler.cache().queue.next_time());
+                let requeue = self.operator.reconciler.cache().queue.next_time().filter(|_| !self.down);
+                let timers = self.kubernetes.timers().map(|(_, time)| time).chain(requeue);
                 match timers.min().filter(|time| *time <= end) {
                     Some(time) => self.server().now = time.max(now),
                     None => return self.server().now = end.max(now),
@@ -131,10 +154,13 @@ impl Sim {
         if self.link.is_dead() {
             self.restart();
         }
-        self.operator.begin_passes();
+        if self.down {
+            self.server().events.iter_mut().for_each(|events| events.clear());
+        } else {
+            self.operator.begin_passes();
+        }
         let mut server = self.link.server.borrow_mut();
-        let due =
-            self.kubernetes.ends.iter().filter(|(key, (time, _))| *time <= server.now && !server.dirty.contains(key));
+        let due = self.kubernetes.timers().filter(|(key, time)| *time <= server.now && !server.dirty.contains(key));
         let due: Vec<Key> = due.map(|(key, _)| key.clone()).collect();
         server.dirty.extend(due);
         let watches =
@@ -160,13 +186,17 @@ impl Sim {
     }
 
     fn make_trouble(&mut self) {
+        if self.down {
+            return self.delete_something(1.0);
+        }
         if self.rng.f64() < self.trouble.crash {
+            self.kill_operator();
             // Kubernetes goes on while the operator is away.
             for _ in 0..self.rng.usize(..40) {
                 self.delete_something(10.0);
                 let mut server = self.link.server.borrow_mut();
-                if let Some(key) = server.dirty.pop().or_else(|| self.rng.choice(self.kubernetes.ends.keys()).cloned())
-                {
+                let soonest = || self.kubernetes.timers().min_by_key(|(_, time)| *time).map(|(key, _)| key.clone());
+                if let Some(key) = server.dirty.pop().or_else(soonest) {
                     server.now += SignedDuration::from_millis(20);
                     self.kubernetes.look_at(&mut server, &key, &mut self.rng);
                 }
@@ -239,14 +269,33 @@ impl Sim {
 
     /// Everything but Jobs and pods goes to a new cluster, without status, UIDs or owners.
     pub fn restore(&mut self) {
-        let old = std::mem::take(&mut self.server().objects);
-        self.kubernetes.ends.clear();
-        self.kubernetes.ledger.starts.iter_mut().for_each(|start| start.end = start.end.or(Some((137, true))));
-        for (_, mut object) in old.into_iter().filter(|(key, _)| key.0 != "Job" && key.0 != "Pod") {
-            merge(&mut object, &json!({"status": null, "metadata": {"ownerReferences": null}}));
-            self.server().create(object).unwrap();
+        self.restore_from(Backup::WithoutJobs, true);
+    }
+
+    /// The cluster dies, and a backup of its last moment goes to a new one, whose operator starts first or last.
+    pub fn restore_from(&mut self, backup: Backup, operator_starts_last: bool) {
+        println!("{} the cluster is restored: {backup:?}", self.server().now);
+        let objects = restore::back_up(&mut self.server(), backup);
+        let now = self.server().now;
+        self.kubernetes.power_off(now);
+        self.kill_operator();
+        if !operator_starts_last {
+            self.restart();
         }
-        self.restart();
+        for object in objects {
+            // Velero leaves an object alone that exists already.
+            self.server().create(object).ok();
+            for _ in 0..self.rng.usize(..10) {
+                self.step();
+            }
+        }
+        if operator_starts_last {
+            self.restart();
+        }
+    }
+
+    pub fn disrupt(&mut self, pod: &Key, disruption: Disruption) {
+        self.kubernetes.disrupt(&mut self.link.server.borrow_mut(), pod, disruption, &mut self.rng);
     }
 
     pub fn status(&self, task: &str) -> TaskStatus {
@@ -302,6 +351,15 @@ impl Sim {
         self.restart();
         self.run_for(5);
         assert_eq!(self.server().writes, writes, "a settled Task costs writes");
+    }
+
+    /// No pod is still live, or held by a finalizer.
+    pub fn assert_pods_are_done(&self) {
+        for pod in self.server().all("Pod") {
+            let (name, finalizers) = (&pod["metadata"]["name"], list(&pod["metadata"]["finalizers"]));
+            assert!(is_terminal(pod), "pod {name} is still {}", pod["status"]["phase"]);
+            assert!(finalizers.is_empty(), "pod {name} is held by {finalizers:?}");
+        }
     }
 
     pub fn assert_nothing_left(&self) {
