@@ -172,7 +172,9 @@ fn a_pod_that_is_removed_after_its_end_has_succeeded_once() {
 
 #[test]
 fn a_success_that_something_has_followed_stays_a_success() {
-    for (mut case, removal) in cases_with(&REMOVALS).filter(|(case, _)| !case.is_down) {
+    let choices: Vec<_> = REMOVALS.iter().flat_map(|removal| [(*removal, "sh"), (*removal, "program")]).collect();
+    for (mut case, (removal, program)) in cases_with(&choices).filter(|(case, _)| !case.is_down) {
+        case.sim.program = program;
         case.begin_running(&[]);
         case.run_until_main_has_ended();
         // The operator dies as soon as it has made the next Job, with nothing of that in the status of the Task.
@@ -186,7 +188,12 @@ fn a_success_that_something_has_followed_stays_a_success() {
         case.sim.run_for(5);
         case.sim.restart();
         case.sim.settle();
-        case.assert_succeeded("a next");
+        // In an image that may have no shell, the silence of the hook proves nothing.
+        if program != "sh" && case.sim.ran() == "a undo" {
+            case.assert_failed("a undo", "JobLost");
+        } else {
+            case.assert_succeeded("a next");
+        }
     }
 }
 

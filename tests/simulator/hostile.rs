@@ -20,9 +20,10 @@ use crate::{
     sim::{Sim, Trouble, key},
 };
 
-const ROUNDS: usize = 60;
+/// The storm ends after this many steps, even if its runs have not.
+const MOST_STEPS: usize = 10_000;
 
-/// Times in a pod's status have whole seconds. With no hook to go by, a disruption that comes this soon after the end
+/// Times in a pod's status have whole seconds. With no hook to rely on, a disruption that comes this soon after the end
 /// cannot be told from one that came before it.
 const CLOSE_CALL: SignedDuration = SignedDuration::from_secs(2);
 
@@ -39,11 +40,12 @@ struct Storm {
 
 impl Storm {
     fn new(seed: u64) -> Self {
-        let mut sim = Sim::new(seed, Trouble { crash: 0.05, ..Trouble::HARMLESS });
+        let mut sim = Sim::new(seed, Trouble::HARMLESS);
         let (rng, nodes, mut server) = (&mut sim.rng, &mut sim.kubernetes.nodes, sim.link.server.borrow_mut());
         nodes.version = rng.choice([Version::V1_33, Version::V1_34]).unwrap();
         nodes.on_term = rng.choice([OnTerm::EndsSoon, OnTerm::Exits(0), OnTerm::Lingers(0)]).unwrap();
         nodes.no_shell = rng.u8(..4) == 0;
+        sim.program = if nodes.no_shell || rng.bool() { "program" } else { "sh" };
         nodes.pull_takes = SignedDuration::from_secs(rng.i64(0..2));
         server.injected_init_container = (rng.u8(..6) == 0).then(|| json!({"name": "setup", "image": "mesh"}));
         server.injected_sidecar = (rng.u8(..6) == 0).then(|| json!({"name": "proxy", "image": "mesh"}));
@@ -57,19 +59,21 @@ impl Storm {
     }
 
     fn rage(&mut self) {
-        for _ in 0..ROUNDS {
-            self.sim.run_a_little(150);
-            if self.sim.rng.u8(..4) > 0 {
-                self.strike();
-                continue;
+        // Rare crashes let long passes through, and frequent ones cut each pass at every call.
+        self.sim.trouble.crash = self.sim.rng.choice([0.01, 0.1, 0.2, 0.3]).unwrap();
+        let calm = self.sim.rng.choice([30, 100, 300]).unwrap();
+        for _ in 0..MOST_STEPS {
+            if self.tasks.iter().all(|task| self.is_over(task)) {
+                break;
             }
-            self.sim.kill_operator();
-            for _ in 0..self.sim.rng.usize(1..=3) {
-                self.strike();
-                let seconds = self.sim.rng.choice([0, 0, 1, 2, 12, 60]).unwrap();
-                self.sim.run_for(seconds);
+            if !self.sim.step() {
+                self.sim.server().now += SignedDuration::from_millis(200);
             }
-            self.sim.restart();
+            match self.sim.rng.usize(..2 * calm) {
+                0 => self.strike(),
+                1 => self.strike_while_down(),
+                _ => {}
+            }
         }
         // Every run must be able to end.
         self.sim.kubernetes.queue = Queue::ResumingAll;
@@ -79,26 +83,41 @@ impl Storm {
         self.sim.run_for(3000);
     }
 
+    fn is_over(&self, task: &str) -> bool {
+        let status = &self.sim.server().objects[&key("Task", task)]["status"];
+        status["run"]["outcome"].is_string() || status["reason"] == "DependencyFailed"
+    }
+
+    fn strike_while_down(&mut self) {
+        self.sim.kill_operator();
+        for _ in 0..self.sim.rng.usize(1..=3) {
+            self.sim.run_a_little(20);
+            self.strike();
+            let seconds = self.sim.rng.choice([0, 0, 1, 2, 12, 60]).unwrap();
+            self.sim.run_for(seconds);
+        }
+        self.sim.restart();
+    }
+
     fn strike(&mut self) {
         let now = self.sim.server().now;
-        match self.sim.rng.u16(..1000) {
+        match self.sim.rng.u8(..200) {
             // A Task that is restored without its record is a new Task, so only one of these two happens.
-            0..2 if !self.lost_its_past => {
+            0 if !self.lost_its_past => {
                 self.lost_its_past = true;
                 let backup = self.sim.rng.choice([Backup::Default, Backup::WithEveryJob]).unwrap();
                 let operator_starts_last = self.sim.rng.bool();
                 self.sim.restore_from(backup, operator_starts_last);
             }
-            2..4 if !self.lost_its_past => {
+            1 if !self.lost_its_past => {
                 self.lost_its_past = true;
                 let task = self.sim.rng.choice(&self.tasks).unwrap();
                 println!("{now} the record of {task} is deleted");
                 self.sim.server().delete(&key("Secret", &format!("{task}.record.baton.run")));
             }
-            4..15 => self.sim.kubernetes.nodes.arrivals_to_reject = 1,
-            15..25 => self.sim.kubernetes.nodes.agent_image_missing_until = now + SignedDuration::from_secs(2),
-            25..400 => self.disrupt_a_pod(),
-            _ => {}
+            2..8 => self.sim.kubernetes.nodes.arrivals_to_reject = 1,
+            8..14 => self.sim.kubernetes.nodes.agent_image_missing_until = now + SignedDuration::from_secs(2),
+            _ => self.disrupt_a_pod(),
         }
     }
 
@@ -159,7 +178,7 @@ impl Storm {
             return false;
         };
         let is_close_call = |it: &Start| it.aimed_at.zip(it.ended_at).is_some_and(|(aim, end)| aim < end + CLOSE_CALL);
-        let is_unknowable = |it: &&Start| it.erased || self.sim.kubernetes.nodes.no_shell && is_close_call(it);
+        let is_unknowable = |it: &&Start| it.erased || !it.surely_runs_hooks && is_close_call(it);
         let is_lost = state.reason == Some(Reason::JobLost) || state.message.contains("JobLost");
         // A stop ends a forEach as a whole, whatever its items have done.
         let is_stopped = self.has_stops && state.items.is_some();
@@ -194,7 +213,7 @@ fn is_earned(state: &CommandStatus, starts: &[&Start]) -> bool {
 #[test]
 fn no_disruption_breaks_a_promise() {
     let (mut storms, mut crashes, mut starts) = (0, 0, 0);
-    for seed in seeds(30) {
+    for seed in seeds(20) {
         let mut storm = Storm::new(seed);
         storm.rage();
         storm.check();

@@ -9,7 +9,7 @@ use baton_operator::spec::{self, Compiled};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::server::{Key, Server, key_of, text};
+use crate::server::{Key, Server, key_of, list, text};
 
 /// Every output starts with this.
 pub const SECRET: &str = "hunter2";
@@ -34,6 +34,8 @@ pub struct Start {
     pub erased: bool,
     /// It was told to stop in a way that leaves no trace if it exits 0.
     pub signalled_unseen: bool,
+    /// Its command is a shell or the agent, so its image surely has what a `preStop` hook needs.
+    pub surely_runs_hooks: bool,
     pub output: String,
 }
 
@@ -97,6 +99,8 @@ impl Ledger {
     pub fn start(&mut self, server: &Server, pod: &Value, env: BTreeMap<String, String>) {
         let pod_uid = text(&pod["metadata"]["uid"]);
         let spec = self.spec(server, &("Task".into(), key_of(pod).1, env["BATON_TASK"].clone()));
+        let main = list(&pod["spec"]["containers"]).iter().find(|it| it["name"] == "main").unwrap();
+        let program = text(&main["command"][0]);
         let new = Start {
             job: text(&pod["metadata"]["ownerReferences"][0]["name"]),
             task: env["BATON_TASK"].clone(),
@@ -112,6 +116,7 @@ impl Ledger {
             pod_uid,
             erased: false,
             signalled_unseen: false,
+            surely_runs_hooks: program == "sh" || program.starts_with("/baton.run/"),
             output: String::new(),
         };
         println!(

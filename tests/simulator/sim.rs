@@ -49,6 +49,8 @@ pub struct Sim {
     down: bool,
     /// How often it has died at a random moment.
     pub crashes: u64,
+    /// The `command` of the Tasks that are applied.
+    pub program: &'static str,
     /// How readily each watch delivers. A slow one makes for stale reads.
     pub speeds: [f64; 5],
 }
@@ -78,6 +80,7 @@ impl Sim {
             operator: Operator::start(&link, 0),
             down: false,
             crashes: 0,
+            program: "program",
             rng,
             trouble,
             kubernetes: Kubernetes::default(),
@@ -195,9 +198,10 @@ impl Sim {
             for _ in 0..self.rng.usize(..40) {
                 self.delete_something(10.0);
                 let mut server = self.link.server.borrow_mut();
-                let soonest = || self.kubernetes.timers().min_by_key(|(_, time)| *time).map(|(key, _)| key.clone());
-                if let Some(key) = server.dirty.pop().or_else(soonest) {
-                    server.now += SignedDuration::from_millis(20);
+                server.now += SignedDuration::from_millis(20);
+                let now = server.now;
+                let due = || self.kubernetes.timers().find(|(_, time)| *time <= now).map(|(key, _)| key.clone());
+                if let Some(key) = server.dirty.pop().or_else(due) {
                     self.kubernetes.look_at(&mut server, &key, &mut self.rng);
                 }
             }
@@ -226,7 +230,7 @@ impl Sim {
     }
 
     pub fn apply_value(&mut self, name: &str, mut spec: Value) {
-        merge(&mut spec["defaults"], &json!({"image": "image", "command": ["program"]}));
+        merge(&mut spec["defaults"], &json!({"image": "image", "command": [self.program]}));
         self.put("Task", name, json!({"spec": spec}));
     }
 
