@@ -23,6 +23,10 @@ use crate::{
 /// The storm ends after this many steps, even if its runs have not.
 const MOST_STEPS: usize = 10_000;
 
+/// After this many crashes they come `RARELY`, so that the runs get further.
+const MOST_FREQUENT_CRASHES: u64 = 300;
+const RARELY: f64 = 0.01;
+
 /// Times in a pod's status have whole seconds. With no hook to rely on, a disruption that comes this soon after the end
 /// cannot be told from one that came before it.
 const CLOSE_CALL: SignedDuration = SignedDuration::from_secs(2);
@@ -60,11 +64,14 @@ impl Storm {
 
     fn rage(&mut self) {
         // Rare crashes let long passes through, and frequent ones cut each pass at every call.
-        self.sim.trouble.crash = self.sim.rng.choice([0.01, 0.1, 0.2, 0.3]).unwrap();
+        self.sim.trouble.crash = self.sim.rng.choice([RARELY, 0.1, 0.2, 0.3]).unwrap();
         let calm = self.sim.rng.choice([30, 100, 300]).unwrap();
         for _ in 0..MOST_STEPS {
             if self.tasks.iter().all(|task| self.is_over(task)) {
                 break;
+            }
+            if self.sim.crashes > MOST_FREQUENT_CRASHES {
+                self.sim.trouble.crash = RARELY;
             }
             if !self.sim.step() {
                 self.sim.server().now += SignedDuration::from_millis(200);
