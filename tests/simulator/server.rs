@@ -278,7 +278,12 @@ impl Server {
             Verb::Replace(new) => self.update(&key, |object| *object = new.clone())?,
             Verb::Merge(patch) => self.update(&key, |object| merge(object, patch))?,
             Verb::Release(finalizer) => self.update(&key, |object| remove_finalizer(object, finalizer))?,
-            Verb::Ungate(_) => self.update(&key, |pod| pod["spec"]["schedulingGates"] = json!([]))?,
+            Verb::MergeStatus(patch) => self.update_job_status(&key, patch)?,
+            Verb::Ungate { uid, signature } => self.update(&key, |pod| {
+                merge(&mut pod["metadata"], &json!({"uid": uid, "annotations": {"baton.run/permit": signature}}));
+                let others = list(&pod["spec"]["schedulingGates"]).iter().filter(|gate| gate["name"] != "baton.run/once");
+                pod["spec"]["schedulingGates"] = others.cloned().collect();
+            })?,
             Verb::SetStatus(version, status) => self.update(&key, |task| {
                 task["metadata"]["resourceVersion"] = version.to_string().into();
                 task["status"] = serde_json::from_str(status.get()).unwrap();
