@@ -22,7 +22,8 @@ rules:
   - {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch, patch]}
   - {apiGroups: [baton.run], resources: [tasks/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+  - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, create, patch, delete]}
@@ -211,6 +212,144 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
 ---
+# This holds in the operator's scope only, since another release may serve the rest.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: baton-pods
+  labels:
+    app.kubernetes.io/instance: baton
+    app.kubernetes.io/name: baton
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+    objectSelector:
+      matchExpressions:
+        - {key: baton.run/task, operator: Exists}
+  matchConditions:
+    - name: launched-and-not-the-operator
+      expression: >-
+        request.userInfo.username != 'system:serviceaccount:baton-system:baton'
+        && (object.metadata.?annotations[?'baton.run/launch'].hasValue()
+        || oldObject != null && oldObject.metadata.?annotations[?'baton.run/launch'].hasValue())
+  validations:
+    - expression: oldObject != null || object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'baton.run/once')
+      message: "spec.schedulingGates: a restored or copied pod of Baton's would run its command again; request a run of its Task instead"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null
+        || object.spec.?containers.orValue([]).map(it, it.image) == oldObject.spec.?containers.orValue([]).map(it, it.image)
+      message: "spec.containers[].image: the kubelet would start the container again; edit the Task instead"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null
+        || object.spec.?initContainers.orValue([]).map(it, it.image) == oldObject.spec.?initContainers.orValue([]).map(it, it.image)
+      message: "spec.initContainers[].image: the kubelet would start the container again; edit the Task instead"
+      reason: Forbidden
+    - expression: oldObject == null || object.spec.?activeDeadlineSeconds == oldObject.spec.?activeDeadlineSeconds
+      message: "spec.activeDeadlineSeconds: only Baton's operator changes this; to stop a command, cancel its run"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null
+        || object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'baton.run/once')
+        || !oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'baton.run/once')
+      message: "spec.schedulingGates: only Baton's operator removes the gate baton.run/once"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null || [object.metadata.?annotations.orValue({}), oldObject.metadata.?annotations.orValue({})].all(keys, keys.all(key,
+        !(key.startsWith('baton.run/'))
+        || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
+      message: "metadata.annotations: only Baton's operator changes the annotations that it follows a command by"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null || [object.metadata.?labels.orValue({}), oldObject.metadata.?labels.orValue({})].all(keys, keys.all(key,
+        !(key.startsWith('baton.run/') || key in ['job-name', 'controller-uid', 'batch.kubernetes.io/job-name', 'batch.kubernetes.io/controller-uid'])
+        || object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]))
+      message: "metadata.labels: only Baton's operator changes the labels that it follows a command by"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null || object.metadata.?ownerReferences.orValue([]).all(owner,
+        !owner.?controller.orValue(false)
+        || oldObject.metadata.?ownerReferences.orValue([]).exists(old,
+        old.?controller.orValue(false) && old.uid == owner.uid && old.kind == owner.kind && old.name == owner.name))
+      message: "metadata.ownerReferences: only Baton's operator gives this another controller"
+      reason: Forbidden
+---
+# Kubernetes itself refuses changes to a template's containers.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: baton-jobs
+  labels:
+    app.kubernetes.io/instance: baton
+    app.kubernetes.io/name: baton
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, jobs/status], operations: [UPDATE]}
+    objectSelector:
+      matchExpressions:
+        - {key: baton.run/task, operator: Exists}
+  matchConditions:
+    - name: launched-and-not-the-operator
+      expression: >-
+        request.userInfo.username != 'system:serviceaccount:baton-system:baton'
+        && (object.metadata.?annotations[?'baton.run/launch'].hasValue()
+        || oldObject != null && oldObject.metadata.?annotations[?'baton.run/launch'].hasValue())
+  validations:
+    - expression: request.?subResource.orValue('') != 'status' || oldObject.spec.?managedBy.orValue('') != 'baton.run/operator'
+      message: "status: only Baton's operator writes the status of a Job that it manages"
+      reason: Forbidden
+    - expression: oldObject == null || object.spec.?activeDeadlineSeconds == oldObject.spec.?activeDeadlineSeconds
+      message: "spec.activeDeadlineSeconds: only Baton's operator changes this; to stop a command, cancel its run"
+      reason: Forbidden
+    - expression: oldObject == null || object.spec.?parallelism == oldObject.spec.?parallelism
+      message: "spec.parallelism: only Baton's operator changes this; to stop a command, cancel its run"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null
+        || object.spec.template.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'baton.run/once')
+        || !oldObject.spec.template.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'baton.run/once')
+      message: "spec.template.spec.schedulingGates: only Baton's operator removes the gate baton.run/once"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null || [object.metadata.?annotations.orValue({}), oldObject.metadata.?annotations.orValue({})].all(keys, keys.all(key,
+        !(key.startsWith('baton.run/'))
+        || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
+      message: "metadata.annotations: only Baton's operator changes the annotations that it follows a command by"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null || [object.metadata.?labels.orValue({}), oldObject.metadata.?labels.orValue({})].all(keys, keys.all(key,
+        !(key.startsWith('baton.run/') || key in ['job-name', 'controller-uid', 'batch.kubernetes.io/job-name', 'batch.kubernetes.io/controller-uid'])
+        || object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]))
+      message: "metadata.labels: only Baton's operator changes the labels that it follows a command by"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null || [object.spec.template.metadata.?annotations.orValue({}), oldObject.spec.template.metadata.?annotations.orValue({})].all(keys, keys.all(key,
+        !(key.startsWith('baton.run/'))
+        || object.spec.template.metadata.?annotations[?key] == oldObject.spec.template.metadata.?annotations[?key]))
+      message: "spec.template.metadata.annotations: only Baton's operator changes the annotations that it follows a command by"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null || [object.spec.template.metadata.?labels.orValue({}), oldObject.spec.template.metadata.?labels.orValue({})].all(keys, keys.all(key,
+        !(key.startsWith('baton.run/') || key in ['job-name', 'controller-uid', 'batch.kubernetes.io/job-name', 'batch.kubernetes.io/controller-uid'])
+        || object.spec.template.metadata.?labels[?key] == oldObject.spec.template.metadata.?labels[?key]))
+      message: "spec.template.metadata.labels: only Baton's operator changes the labels that it follows a command by"
+      reason: Forbidden
+    - expression: >-
+        oldObject == null || object.metadata.?ownerReferences.orValue([]).all(owner,
+        !owner.?controller.orValue(false)
+        || oldObject.metadata.?ownerReferences.orValue([]).exists(old,
+        old.?controller.orValue(false) && old.uid == owner.uid && old.kind == owner.kind && old.name == owner.name)
+        || !has(oldObject.metadata.ownerReferences) && owner.apiVersion.startsWith('baton.run/') && owner.kind == 'Task' && owner.name == object.metadata.?labels[?'baton.run/task'].orValue(''))
+      message: "metadata.ownerReferences: only Baton's operator gives this another controller"
+      reason: Forbidden
+---
 # This holds outside the operator's scope too, since a namespace can enter the scope later.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -268,6 +407,7 @@ spec:
       reason: Forbidden
 ---
 # A record holds the spec that a run goes on with, so writing one is as good as writing a Task.
+# A pod takes its script from an input Secret by name alone, so that name counts as much as the label.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -281,12 +421,13 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE]}
-    objectSelector:
-      matchExpressions:
-        - {key: baton.run/role, operator: Exists}
   matchConditions:
-    - name: not-the-operator
-      expression: request.userInfo.username != 'system:serviceaccount:baton-system:baton'
+    - name: batons-and-not-the-operator
+      expression: >-
+        request.userInfo.username != 'system:serviceaccount:baton-system:baton'
+        && (object.metadata.?labels[?'baton.run/role'].hasValue()
+        || oldObject != null && oldObject.metadata.?labels[?'baton.run/role'].hasValue()
+        || object.metadata.name.matches('^.+-[0-9]+-.+-in-[0-9a-v]{12}$'))
   variables:
     # The garbage collector and every release's uninstall hook change owners and drop finalizers.
     - name: keepsContent
@@ -299,8 +440,32 @@ spec:
         && object.metadata.?finalizers.orValue([]).all(f, f in oldObject.metadata.?finalizers.orValue([]))
   validations:
     - expression: variables.keepsContent || authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create').allowed()
-      message: "metadata.labels[baton.run/role]: writing one of Baton's own Secrets takes the right to create jobs in its namespace"
+      message: "metadata: writing a Secret with the label baton.run/role, or named like a command's input, takes the right to create jobs in its namespace"
       reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: baton-pods
+  labels:
+    app.kubernetes.io/instance: baton
+    app.kubernetes.io/name: baton
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: baton-pods
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: baton-jobs
+  labels:
+    app.kubernetes.io/instance: baton
+    app.kubernetes.io/name: baton
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: baton-jobs
+  validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

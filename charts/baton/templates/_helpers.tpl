@@ -112,3 +112,30 @@ image: {{ include "baton.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{ pick .Values "resources" "securityContext" | toYaml }}
 {{- end -}}
+
+{{- define "baton.operatorUser" -}}
+system:serviceaccount:{{ .Release.Namespace }}:{{ include "baton.name" . }}
+{{- end -}}
+
+{{/* Limits an admission policy to the operator's scope, as a part of its matchConstraints. */}}
+{{- define "baton.policyScope" }}
+    {{- with .Values.scope.namespaces }}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+    {{- end }}
+    {{- with .Values.scope.namespaceSelector }}
+    namespaceSelector:
+      {{- toYaml . | nindent 6 }}
+    {{- end }}
+{{- end -}}
+
+{{/* Enforces the admission policy that has the same suffix. Takes root and suffix. */}}
+{{- define "baton.policyBinding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "baton.metadata" . }}
+spec:
+  policyName: {{ include "baton.name" .root }}-{{ .suffix }}
+  validationActions: [Deny]
+{{- end }}

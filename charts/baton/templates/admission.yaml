@@ -1,18 +1,9 @@
-{{- define "baton.policyBinding" -}}
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-{{ include "baton.metadata" . }}
-spec:
-  policyName: {{ include "baton.name" .root }}-{{ .suffix }}
-  validationActions: [Deny]
-{{- end }}
-
 {{- define "baton.mayCreate" -}}
 authorizer.group('{{ first . }}').resource('{{ last . }}').namespace(request.namespace).check('create').allowed()
 {{- end }}
 
 {{- if .Values.admission.enabled }}
-{{- $operator := printf "system:serviceaccount:%s:%s" .Release.Namespace (include "baton.name" .) }}
+{{- $operator := include "baton.operatorUser" . }}
 # This holds outside the operator's scope too, since a namespace can enter the scope later.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -53,15 +44,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks/status], operations: [UPDATE]}
-    {{- with .Values.scope.namespaces }}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
-    {{- end }}
-    {{- with .Values.scope.namespaceSelector }}
-    namespaceSelector:
-      {{- toYaml . | nindent 6 }}
-    {{- end }}
+    {{- include "baton.policyScope" . }}
   validations:
     - expression: request.userInfo.username == '{{ $operator }}'
       message: "status: only Baton's operator writes a Task's status"
@@ -70,6 +53,7 @@ spec:
 {{ include "baton.policyBinding" (dict "root" . "suffix" "status") }}
 ---
 # A record holds the spec that a run goes on with, so writing one is as good as writing a Task.
+# A pod takes its script from an input Secret by name alone, so that name counts as much as the label.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 {{ include "baton.metadata" (dict "root" . "suffix" "secrets") }}
@@ -78,12 +62,13 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE]}
-    objectSelector:
-      matchExpressions:
-        - {key: baton.run/role, operator: Exists}
   matchConditions:
-    - name: not-the-operator
-      expression: request.userInfo.username != '{{ $operator }}'
+    - name: batons-and-not-the-operator
+      expression: >-
+        request.userInfo.username != '{{ $operator }}'
+        && (object.metadata.?labels[?'baton.run/role'].hasValue()
+        || oldObject != null && oldObject.metadata.?labels[?'baton.run/role'].hasValue()
+        || object.metadata.name.matches('^.+-[0-9]+-.+-in-[0-9a-v]{12}$'))
   variables:
     # The garbage collector and every release's uninstall hook change owners and drop finalizers.
     - name: keepsContent
@@ -96,7 +81,7 @@ spec:
         && object.metadata.?finalizers.orValue([]).all(f, f in oldObject.metadata.?finalizers.orValue([]))
   validations:
     - expression: variables.keepsContent || {{ include "baton.mayCreate" (list "batch" "jobs") }}
-      message: "metadata.labels[baton.run/role]: writing one of Baton's own Secrets takes the right to create jobs in its namespace"
+      message: "metadata: writing a Secret with the label baton.run/role, or named like a command's input, takes the right to create jobs in its namespace"
       reason: Forbidden
 ---
 {{ include "baton.policyBinding" (dict "root" . "suffix" "secrets") }}

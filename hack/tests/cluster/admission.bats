@@ -43,7 +43,7 @@ type_errors() {
 }
 
 @test "the policies have no type errors" {
-  for policy in baton-spec baton-secrets; do
+  for policy in baton-spec baton-secrets baton-pods baton-jobs; do
     await type_errors $policy
     same "$(type_errors $policy)" 'spec.validations[0].expression'
   done
@@ -101,6 +101,17 @@ TABLE
   done
   may create jobs
   tenant patch secret s -p '{"stringData": {"a": "c"}}'
+}
+
+@test "so does a Secret with the name of an input Secret, and no other name" {
+  may 'get,create,patch' secrets
+  input=shop-12-migrate-in-0123456789av
+  refused "right to create jobs" secret tenant ".metadata = {name: \"$input\"}"
+  secret admin ".metadata = {name: \"$input\"}"
+  refused "right to create jobs" tenant patch secret $input -p '{"stringData": {"a": "c"}}'
+  for name in sign-in-0123456789av shop-12-migrate-in-production shop-12-migrate-in-0123456789az $input-copy; do
+    secret tenant ".metadata = {name: \"$name\"}"
+  done
 }
 
 @test "the garbage collector and namespace deletion are not held up" {
