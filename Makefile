@@ -12,7 +12,7 @@ export BATON_BIN ?= $(BIN)/baton
 ENV := eval "$$(hack/cluster env)" &&
 
 .NOTPARALLEL:
-.PHONY: help demo up down test lint drift unit e2e shipping installs soak bench generate build tools
+.PHONY: help demo up down test lint drift unit e2e shipping installs upgrade soak bench generate build tools
 
 help: ## List the targets
 	@sed -n '/^[a-z]/s/:.*## /\t/p' Makefile | expand -t 12
@@ -53,7 +53,10 @@ shipping: tools up ## Tests of the installed chart and manifests; they uninstall
 installs: tools up ## Install with cargo, from git and from the packaged crate, and run a Task with each
 	bats hack/tests/cargo.bats
 
-soak: up ## SOAK_COMMANDS commands (1000), while the operator and the control plane are killed
+upgrade: up ## Upgrade from the previous release while Tasks run. It is built once, unless RELEASED_BIN has its binaries
+	$(CARGO) test --locked -p baton-cluster-tests --test upgrade -- --ignored
+
+soak: up ## SOAK_COMMANDS commands (1000), while the operator, the control plane and the node are disturbed
 	SOAK_COMMANDS=$(or $(SOAK_COMMANDS),1000) $(CARGO) test --locked -p baton-cluster-tests --test soak --test operator -- --nocapture
 
 bench: build ## The benchmark, on clusters of its own. ONLY=list shows what ONLY can choose; REPEATS=3

@@ -32,6 +32,16 @@ cluster_exec() {
   as_root "enter the node's network" nsenter --target "$(docker inspect --format '{{.State.Pid}}' "$node")" --net "$@"
 }
 
+kubelet_pid() { docker exec "$node" systemctl show --property MainPID --value kubelet; }
+kubelet_replaced() { kubelet_pid | grep -qvx -e 0 -e "$1"; }
+
+# The kubelet is a service of the node, and the others are static pods.
 cluster_restart() {
-  docker exec "$node" crictl stop --timeout 0 "$(docker exec "$node" crictl ps --quiet --name "$1")"
+  if [[ $1 == kubelet ]]; then
+    local old; old=$(kubelet_pid)
+    docker exec "$node" systemctl kill --signal KILL kubelet
+    await kubelet_replaced "$old"
+  else
+    docker exec "$node" crictl stop --timeout 0 "$(docker exec "$node" crictl ps --quiet --name "$1")"
+  fi
 }

@@ -63,10 +63,13 @@ start_control_plane() {
   spawn socat TCP-LISTEN:"$port",bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=1024 TCP:127.0.0.1:443,nodelay
   spawn socat UNIX-LISTEN:api.sock,fork,backlog=1024 TCP:127.0.0.1:443,nodelay
   await kubectl get --raw /readyz
-  # CLUSTER_QPS=20 gives the controller manager its stock rate limit.
+  # The benchmark's clusters have the stock rate limit, since few users can raise theirs.
+  local qps=1000
+  [[ $state != *-bench ]] || qps=20
+  qps=${CLUSTER_QPS:-$qps}
   supervise kube-controller-manager --kubeconfig kubeconfig --leader-elect=false --secure-port 0 \
     --root-ca-file ca.crt --service-account-private-key-file service-account.key \
-    --kube-api-qps "${CLUSTER_QPS:-1000}" --kube-api-burst "$((${CLUSTER_QPS:-1000} * 3 / 2))"
+    --kube-api-qps "$qps" --kube-api-burst "$((qps * 3 / 2))"
 }
 
 start_node() {

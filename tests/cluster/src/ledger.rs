@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, Permissions},
+    io::Write,
     os::unix::fs::PermissionsExt,
     path::PathBuf,
 };
@@ -52,6 +53,18 @@ impl Ledger {
         let mut lines = self.lines();
         lines.sort();
         lines
+    }
+
+    /// The rest of each line whose first word is this one, such as a Task's name.
+    pub fn lines_of(&self, word: &str) -> Vec<String> {
+        let start = format!("{word} ");
+        self.lines().iter().filter_map(|line| line.strip_prefix(&start)).map(String::from).collect()
+    }
+
+    /// Adds a line of the test's own, to mark a moment.
+    pub fn note(&self, line: &str) {
+        let mut file = fs::OpenOptions::new().append(true).open(self.folder.join("lines")).unwrap();
+        file.write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
     /// The most commands that were between their lines `in` and `out` at one time.

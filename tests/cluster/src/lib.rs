@@ -6,10 +6,12 @@
 pub mod api;
 mod ledger;
 mod namespace;
+pub mod node;
 pub mod operator;
 mod program;
 mod task;
 mod wait;
+mod webhook;
 
 pub use ledger::Ledger;
 pub use namespace::Namespace;
@@ -17,6 +19,7 @@ pub use program::{Program, baton, baton_path, cluster, helm, kubectl, root, scra
 pub use serde_json::{Value, json};
 pub use task::{Task, assert_commands, condition, message, true_conditions};
 pub use wait::{eventually, eventually_some, patience};
+pub use webhook::Webhook;
 
 /// Parses one YAML document.
 #[track_caller]

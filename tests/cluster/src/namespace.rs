@@ -5,7 +5,9 @@ use std::{fs, thread};
 use data_encoding::BASE64;
 use serde_json::{Value, json};
 
-use crate::{Ledger, Program, Task, api, baton, eventually, helm, items, kubectl, operator, random_word, text, yaml};
+use crate::{
+    Ledger, Program, Task, api, baton, condition, eventually, helm, items, kubectl, operator, random_word, text, yaml,
+};
 
 /// A namespace that is removed when it is dropped. If the test failed, its state is printed first.
 pub struct Namespace {
@@ -145,6 +147,46 @@ impl Namespace {
     pub fn evict(&self, pod: &str) -> Result<String, (u16, String)> {
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
         api::request("POST", &format!("{}/eviction", self.path("pods", pod)), "application/json", &eviction)
+    }
+
+    /// Removes a pod's finalizers and deletes it at once, if it exists, as people do with one that is stuck.
+    #[track_caller]
+    pub fn force_delete(&self, pod: &str) {
+        let path = self.path("pods", pod);
+        let answers = [
+            api::request("PATCH", &path, "application/merge-patch+json", &json!({"metadata": {"finalizers": null}})),
+            api::request("DELETE", &path, "application/json", &json!({"gracePeriodSeconds": 0})),
+        ];
+        assert!(answers.iter().all(|answer| matches!(answer, Ok(_) | Err((404, _)))), "{answers:?}");
+    }
+
+    /// Waits until Baton has let a pod through its scheduling gate, and returns it.
+    #[track_caller]
+    pub fn ungated(&self, pod: &str) -> Value {
+        let gated =
+            |pod: &Value| items(&pod["spec"]["schedulingGates"]).iter().any(|it| it["name"] == "baton.run/once");
+        self.wait("pods", pod, "pass Baton's gate", |pod| pod.is_object() && !gated(pod))
+    }
+
+    /// Waits for a Job's end, asserts that it is `Complete` or `Failed` as given, and returns the Job.
+    #[track_caller]
+    pub fn job_ends(&self, job: &str, expected: &str) -> Value {
+        let ends = |job: &Value| {
+            Vec::from_iter(
+                ["Complete", "Failed"].into_iter().filter(|end| condition(&job["status"], end)["status"] == "True"),
+            )
+        };
+        let job = self.wait("jobs", job, "end", |job| !ends(job).is_empty());
+        assert_eq!(ends(&job), [expected], "{}", job["status"]);
+        job
+    }
+
+    /// Waits until no pod has a finalizer.
+    #[track_caller]
+    pub fn holds_no_pod(&self) {
+        eventually("no pod is held", || {
+            self.list("pods", "").iter().all(|pod| pod["metadata"]["finalizers"].is_null())
+        });
     }
 
     /// Plays the kubelet for a pod that no scheduler takes: `main` has ended in this state.

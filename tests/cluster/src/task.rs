@@ -148,6 +148,13 @@ impl Task<'_> {
         self.namespace.list("jobs", &format!("baton.run/task={}", self.name))
     }
 
+    /// Waits for a Job of a command.
+    #[track_caller]
+    pub fn job(&self, command: &str) -> Value {
+        let is_own = |job: &Value| job["metadata"]["labels"]["baton.run/command"] == command;
+        eventually_some(&format!("{command} has a Job"), || self.jobs().into_iter().find(is_own))
+    }
+
     /// A command's pods, of all runs and attempts.
     #[track_caller]
     pub fn pods(&self, command: &str) -> Vec<Value> {

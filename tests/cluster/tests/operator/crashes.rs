@@ -46,9 +46,9 @@ fn what_happens_while_the_operator_is_away_is_read_rightly() {
           - {name: down, runOn: Delete, script: note $BATON_TASK down}";
     let [tidied, lost, edited, deleted] = ["tidied", "lost", "edited", "deleted"].map(|name| ns.task(name, spec));
     eventually("all four have started", || ns.ledger.lines().len() == 4);
-    let locked = "{lock: {name: l}, commands: [{name: a, script: note $BATON_TASK; hold lock}]}";
+    let locked = "{lock: {name: l}, commands: [{name: a, script: note locked $BATON_TASK; hold lock}]}";
     ns.task("holder", locked);
-    ns.ledger.wait("holder");
+    ns.ledger.wait("locked holder");
     let waiters = ["waiter-z", "waiter-a"].map(|name| {
         let waiter = ns.task(name, locked);
         waiter.reason("WaitingForLock");
@@ -59,10 +59,6 @@ fn what_happens_while_the_operator_is_away_is_read_rightly() {
     ns.ledger.open("go");
     for task in [&tidied, &lost, &deleted] {
         ns.wait("pods", name(&task.pod("a")), "succeed", |pod| pod["status"]["phase"] == "Succeeded");
-    }
-    if tidied.pod("a")["status"]["observedGeneration"].is_null() {
-        // Before 1.34, only time tells that a pod had ended before it was deleted.
-        std::thread::sleep(std::time::Duration::from_secs(12));
     }
     api::patch(&ns.path("pods", name(&lost.pod("a"))), &json!({"metadata": {"finalizers": null}}));
     for task in [&tidied, &lost] {
@@ -78,17 +74,61 @@ fn what_happens_while_the_operator_is_away_is_read_rightly() {
     assert_commands(&lost.fails(1), &["a Failed JobLost", "b Skipped"]);
     edited.succeeds(2);
     deleted.gone();
-    let of = |task: &str| {
-        Vec::from_iter(
-            ns.ledger.lines().iter().filter_map(|line| line.strip_prefix(task).map(|rest| rest.trim().to_owned())),
-        )
-    };
+    let of = |task: &str| ns.ledger.lines_of(task);
     assert_eq!(of("tidied"), ["a old", "b old old"]);
     assert_eq!(of("lost"), ["a old"]);
     assert_eq!(of("edited"), ["a old", "b old old", "a new", "b new new"]);
     assert_eq!(of("deleted"), ["a old", "down"]);
-    assert!(of("waiter-").is_empty(), "the lock was forgotten");
+    assert_eq!(of("locked"), ["holder"], "the lock was forgotten");
     ns.ledger.open("lock");
     waiters[1].succeeds(1);
-    assert_eq!(of("waiter-"), ["z", "a"]);
+    assert_eq!(of("locked"), ["holder", "waiter-z", "waiter-a"]);
+}
+
+/// Notes its start, ends with 0 when its Task's gate opens or on TERM, and has a command and a handler after it.
+fn migration(retries: u32) -> String {
+    format!(
+        "
+        defaults: {{pod: {{terminationGracePeriodSeconds: 5}}}}
+        commands:
+          - name: a
+            script: trap 'exit 0' TERM; note $BATON_TASK a $BATON_ATTEMPT; hold $BATON_TASK & wait
+            retry: {{limit: {retries}, backoff: 1ms}}
+          - {{name: b, dependsOn: [a], script: note $BATON_TASK b}}
+          - {{name: undo, runOn: Failure, script: note $BATON_TASK undo}}"
+    )
+}
+
+#[test]
+fn pods_that_are_evicted_or_removed_while_the_operator_is_away_are_judged_by_what_came_first() {
+    let _turn = Turn::take();
+    let ns = Namespace::new();
+    let tasks = [("ended", 0), ("ended-retry", 2), ("stopped", 0), ("forced", 2)];
+    let [ended, ended_retry, stopped, forced] = tasks.map(|(name, retries)| ns.task(name, &migration(retries)));
+    eventually("all four have started", || ns.ledger.lines().len() == 4);
+    let has_ended = |task: &Task| {
+        ns.wait("pods", name(&task.pod("a")), "end", |pod| pod["status"]["phase"] == "Succeeded");
+    };
+
+    operator::scale(0);
+    ns.force_delete(name(&forced.pod("a")));
+    ns.evict(name(&stopped.pod("a"))).unwrap();
+    ns.ledger.open("ended");
+    ns.ledger.open("ended-retry");
+    for task in [&ended, &ended_retry] {
+        has_ended(task);
+        ns.evict(name(&task.pod("a"))).unwrap();
+    }
+    has_ended(&stopped);
+    operator::scale(1);
+
+    for task in [&ended, &ended_retry] {
+        task.succeeds(1);
+        assert_eq!(ns.ledger.lines_of(&task.name), ["a 1", "b"]);
+    }
+    for (task, verdict) in [(&stopped, "a Failed Disruption"), (&forced, "a Failed JobLost")] {
+        assert_commands(&task.fails(1), &[verdict, "b Skipped"]);
+        assert_eq!(ns.ledger.lines_of(&task.name), ["a 1", "undo"]);
+    }
+    ns.holds_no_pod();
 }

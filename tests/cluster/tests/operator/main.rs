@@ -1,7 +1,10 @@
-//! Tests that stop, kill or reconfigure the operator, or count what it does. They run one at a time.
+//! Tests that stop, kill or reconfigure the operator or the node, or count what the operator does.
+//! They run one at a time.
 
 mod crashes;
+mod edits;
 mod failover;
+mod kubelet;
 mod metrics;
 mod release;
 mod scale;

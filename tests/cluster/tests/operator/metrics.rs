@@ -47,7 +47,7 @@ fn runs_are_counted_and_settled_tasks_cost_no_write_even_after_a_restart() {
     assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "a line is no JSON:\n{log}");
     assert_mentions(&log, &[&ns.name]);
 
-    eventually("no pod is held", || ns.list("pods", "").iter().all(|pod| pod["metadata"]["finalizers"].is_null()));
+    ns.holds_no_pod();
     let old = operator::leader();
     api::delete(&operator::path("pods", name(&old)), "Background");
     let stored = || ["tasks", "secrets"].map(|resource| ns.list(resource, ""));

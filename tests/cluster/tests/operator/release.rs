@@ -45,9 +45,15 @@ fn the_scope_the_cap_on_jobs_and_more_kinds_come_from_the_values() {
     operator::scale(1);
     let ignored = outside.task("ignored", "commands: [{name: a, script: note}]");
 
+    let stranger =
+        ["run", "stranger", "--image=busybox:1.35", "--labels=baton.run/task=x", "--command", "sleep", "999"];
+    busy.kubectl(&stranger).ok();
+    busy.wait("pods", "stranger", "run", |pod| pod["status"]["phase"] == "Running");
     let wide =
         busy.task("wide", "commands: [{name: a, forEach: {items: [a, b, c, d]}, script: note in; hold go; note out}]");
-    eventually("two have started", || busy.ledger.most_at_once() >= 2);
+    eventually("two have started, since a pod that only has the label takes no slot", || {
+        busy.ledger.most_at_once() >= 2
+    });
     let late = other.task(
         "late",
         "

@@ -27,6 +27,7 @@ fn many_commands_that_fail_with_long_messages_still_fit_in_the_status() {
                 "a second pod: {}",
                 name(pod)
             );
+            ns.ungated(name(pod));
             ns.end_pod(name(pod), json!({"exitCode": 1, "reason": "Error", "message": "<é\"\n".repeat(819)}));
         }
     }

@@ -38,9 +38,7 @@ fn a_pod_that_vanishes_is_lost_and_never_retried() {
     let task = ns.task("lost", "commands: [{name: a, script: note; hold never, retry: {limit: 3, backoff: 1ms}}]");
     ns.ledger.wait("a");
     task.wait("run", |status| status["commands"]["a"]["phase"] == "Running");
-    let pod = task.pod("a");
-    api::patch(&ns.path("pods", name(&pod)), &json!({"metadata": {"finalizers": null}}));
-    ns.kubectl(&["delete", "pod", name(&pod), "--force", "--wait=false"]).ok();
+    ns.force_delete(name(&task.pod("a")));
     assert_commands(&task.fails(1), &["a Failed JobLost"]);
     task.stays_at(1);
     assert_eq!(ns.ledger.lines(), ["a"]);
@@ -57,6 +55,7 @@ fn a_pod_that_never_started_is_replaced_without_spending_an_attempt() {
     ns.evict(name(&first)).unwrap();
     let second =
         eventually_some("it has another pod", || task.pods("a").into_iter().find(|pod| name(pod) != name(&first)));
+    ns.ungated(name(&second));
     api::patch(&ns.path("pods", name(&second)), &json!({"spec": {"schedulingGates": null}}));
     assert_eq!(task.succeeds(1)["commands"]["a"]["attempts"], 1);
     assert_eq!(ns.ledger.lines(), ["1"]);
@@ -82,20 +81,36 @@ fn deleting_finished_jobs_in_the_middle_of_a_run_loses_nothing() {
 #[test]
 fn a_job_that_is_suspended_and_resumed_does_not_start_its_command_again() {
     let ns = Namespace::new();
-    let task = ns.task("preempted", "commands: [{name: a, script: note; hold go}]");
-    ns.ledger.wait("a");
-    let (job, pod) = (ns.path("jobs", name(&task.jobs()[0])), task.pod("a"));
-    api::patch(&job, &json!({"spec": {"suspend": true}}));
-    ns.wait("pods", name(&pod), "stop", |pod| pod["status"]["phase"] == "Failed" || pod.is_null());
-    assert_commands(&task.fails(1), &["a Failed Disruption"]);
-    // Baton may have deleted the Job, which is as good.
-    let _ = api::request("PATCH", &job, "application/merge-patch+json", &json!({"spec": {"suspend": false}}));
-    ns.ledger.open("go");
-    ns.wait("jobs", job.rsplit('/').next().unwrap(), "end", |job| {
-        job.is_null()
-            || items(&job["status"]["conditions"]).iter().any(|it| it["type"] == "Failed" || it["type"] == "Complete")
+    let task = ns.task("preempted", &polite(0));
+    ns.ledger.wait("in");
+    let (job, pod) = (task.job("a"), task.pod("a"));
+    let suspend = |suspend: bool| api::patch(&ns.path("jobs", name(&job)), &json!({"spec": {"suspend": suspend}}));
+    suspend(true);
+    assert_commands(&task.fails(1), &["a Failed Disruption", "b Skipped"]);
+    ns.job_ends(name(&job), "Failed");
+    suspend(false);
+    task.stays_at(1);
+    assert!(task.pods("a").iter().all(|it| it["metadata"]["uid"] == pod["metadata"]["uid"]), "it has a second pod");
+    assert_eq!(ns.ledger.lines(), ["in", "out"]);
+}
+
+#[test]
+fn a_job_that_is_deleted_before_it_had_a_pod_is_replaced() {
+    let ns = Namespace::new();
+    ns.quota(json!({"pods": "0"}));
+    let task = ns.task(
+        "replaced",
+        "commands: [{name: a, script: note a $BATON_ATTEMPT}, {name: undo, runOn: Failure, script: note}]",
+    );
+    task.command_reason("a", "WaitingForQuota");
+    let first = task.job("a");
+    ns.delete("jobs", name(&first));
+    eventually("it has another Job", || {
+        task.jobs().iter().any(|job| job["metadata"]["uid"] != first["metadata"]["uid"])
     });
-    assert_eq!(ns.ledger.lines(), ["a"]);
+    ns.delete("resourcequotas", "q");
+    task.succeeds(1);
+    assert_eq!(ns.ledger.lines(), ["a 1"]);
 }
 
 /// The kubelet leaves no trace of this eviction in a pod that exits with 0, only an Event.

@@ -100,28 +100,6 @@ fn init_containers_go_first_and_sidecars_stop_with_main() {
 }
 
 #[test]
-fn an_injected_container_is_stopped_when_main_ends_and_the_logs_stay() {
-    let ns = Namespace::new();
-    // The absent account keeps the Job from making its pod, so the test can make it as a mesh's webhook would.
-    let task =
-        ns.task("meshed", "commands: [{name: a, script: hold proxy; echo done, pod: {serviceAccountName: absent}}]");
-    let job = eventually_some("it has a Job", || task.jobs().pop());
-    let mut pod = job["spec"]["template"].clone();
-    pod["metadata"]["name"] = "injected".into();
-    pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "batch/v1", "kind": "Job", "name": name(&job), "uid": job["metadata"]["uid"], "controller": true}]);
-    pod["spec"]["serviceAccountName"] = "default".into();
-    pod["spec"]["containers"].as_array_mut().unwrap().push(json!({
-        "name": "proxy", "image": "busybox:1.35", "volumeMounts": ns.ledger.defaults()["volumeMounts"],
-        "command": ["sh", "-c", "touch /ledger/proxy.open; sleep 999"],
-    }));
-    api::create(&api::path(Some(&ns.name), "pods"), &pod);
-    task.succeeds(1);
-    ns.wait("pods", "injected", "stop", |pod| pod["status"]["phase"] == "Failed");
-    assert_eq!(task.logs("a"), ["done\n"]);
-    assert_eq!(task.stays_at(1)["phase"], "Succeeded");
-}
-
-#[test]
 fn a_pod_that_cannot_start_says_why_and_then_fails() {
     let ns = Namespace::new();
     let task = ns.task("stuck", r#"
@@ -150,18 +128,18 @@ fn a_pod_that_cannot_start_says_why_and_then_fails() {
     // Were anything still trying, it could start after its failure was reported.
     let live = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_null() && pod["status"]["phase"] != "Failed";
     assert!(!ns.list("pods", "").iter().any(live));
-    let trying = |job: &Value| job["spec"]["suspend"] != true && items(&job["status"]["conditions"]).is_empty();
-    eventually("no Job is still trying", || !task.jobs().iter().any(trying));
+    let is_over = |job: &Value| condition(&job["status"], "Failed")["status"] == "True";
+    eventually("every Job that is left has failed", || task.jobs().iter().all(is_over));
     assert!(ns.ledger.lines().is_empty());
 }
 
 #[test]
 fn a_pod_that_names_its_node_passes_the_gate_and_lands_there() {
     let ns = Namespace::new();
-    let node = &api::list(&api::path(None, "nodes"), "")[0]["metadata"]["name"];
+    let node = node::name();
     let task = ns.task("placed", &format!("commands: [{{name: a, script: note, pod: {{nodeName: {node}}}}}]"));
     task.succeeds(1);
-    assert_eq!(task.pod("a")["spec"]["nodeName"], *node);
+    assert_eq!(task.pod("a")["spec"]["nodeName"], node);
     assert_eq!(task.jobs()[0]["spec"]["template"]["spec"]["schedulingGates"], json!([{"name": "baton.run/once"}]));
 }
 
@@ -199,6 +177,24 @@ fn waiting_for_a_node_or_for_quota_spends_no_limit() {
     assert_eq!([&status["reason"], &status["commands"]["a"]["reason"]], ["Unschedulable"; 2]);
     task.request("cancel", "1");
     task.ends(1, "Cancelled");
+}
+
+#[test]
+fn a_long_wait_for_quota_does_not_count_against_a_short_refusal_after_it() {
+    let ns = Namespace::new();
+    ns.quota(json!({"pods": "0"}));
+    ns.kubectl(&["create", "serviceaccount", "worker"]).ok();
+    let task =
+        ns.task("patient", "commands: [{name: a, script: note, startTimeout: 40s, pod: {serviceAccountName: worker}}]");
+    task.command_reason("a", "WaitingForQuota");
+    std::thread::sleep(std::time::Duration::from_secs(41));
+    ns.delete("serviceaccounts", "worker");
+    let status = task.wait("name the account", |status| message(status, "a").contains("worker"));
+    assert_eq!(status["commands"]["a"]["reason"], "PodRefused");
+    ns.delete("resourcequotas", "q");
+    ns.kubectl(&["create", "serviceaccount", "worker"]).ok();
+    task.succeeds(1);
+    assert_eq!(ns.ledger.lines(), ["a"]);
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn running_out_of_memory_is_named() {
     let ns = Namespace::new();
     let task = ns.task("greedy", "commands: [{name: a, script: note, pod: {schedulerName: nobody}}]");
     // Whether a real kill is reported as such depends on the machine's cgroups, so the kubelet's part is played.
-    ns.end_pod(name(&task.pod("a")), json!({"exitCode": 137, "reason": "OOMKilled"}));
+    ns.end_pod(name(&ns.ungated(name(&task.pod("a")))), json!({"exitCode": 137, "reason": "OOMKilled"}));
     let status = task.fails(1);
     assert_commands(&status, &["a Failed OOMKilled"]);
     assert_mentions(message(&status, "a"), &["memory"]);

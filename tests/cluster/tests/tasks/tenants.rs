@@ -2,23 +2,37 @@
 
 use baton_cluster_tests::*;
 
+/// Lets the user `tenant` get, create and delete a resource.
+fn grant(ns: &Namespace, resource: &str) {
+    ns.kubectl(&["create", "role", resource, "--verb=get,create,delete", "--resource", resource]).ok();
+    ns.kubectl(&["create", "rolebinding", resource, "--user=tenant", "--role", resource]).ok();
+    eventually("the right is granted", || {
+        ns.kubectl(&["--as=tenant", "auth", "can-i", "create", resource]).output().status.success()
+    });
+}
+
 #[test]
 fn a_tenant_needs_the_right_to_create_jobs_and_no_more() {
     let ns = Namespace::new();
     let manifest = ns.manifest("theirs", "commands: [{name: a, script: note}]").to_string();
     let apply = || ns.kubectl(&["--as=tenant", "apply", "-f", "-"]).input(&manifest);
-    let grant = |resource: &str| {
-        ns.kubectl(&["create", "role", resource, "--verb=get,create", "--resource", resource]).ok();
-        ns.kubectl(&["create", "rolebinding", resource, "--user=tenant", "--role", resource]).ok();
-        eventually("the right is granted", || {
-            ns.kubectl(&["--as=tenant", "auth", "can-i", "create", resource]).output().status.success()
-        });
-    };
-    grant("tasks");
+    grant(&ns, "tasks");
     assert_mentions(&apply().fails(), &["right to create jobs"]);
-    grant("jobs");
+    grant(&ns, "jobs");
     apply().ok();
     ns.named("theirs").succeeds(1);
+}
+
+#[test]
+fn the_right_to_write_secrets_is_not_enough_to_replace_a_waiting_commands_script() {
+    let ns = Namespace::new();
+    grant(&ns, "secrets");
+    let task = ns.task("waiting", "commands: [{name: a, script: note, pod: {nodeSelector: {pool: none}}}]");
+    task.command_reason("a", "Unschedulable");
+    let input = ns.list("secrets", "baton.run/role=input").remove(0);
+    ns.kubectl(&["--as=tenant", "delete", "secret", name(&input), "--wait=false"]).ok();
+    let replace = ["--as=tenant", "create", "secret", "generic", name(&input), "--from-literal=script=note theirs"];
+    assert_mentions(&ns.kubectl(&replace).fails(), &["right to create jobs"]);
 }
 
 #[test]
@@ -36,8 +50,7 @@ fn copied_labels_neither_count_as_results_nor_get_objects_deleted() {
         json!({"name": name, "labels": labels, "annotations": object["metadata"]["annotations"]})
     };
     let create = |resource, object: Value| api::create(&api::path(Some(&ns.name), resource), &object);
-    let idle =
-        json!({"restartPolicy": "Never", "schedulerName": "nobody", "containers": [{"name": "main", "image": "none"}]});
+    let idle = json!({"restartPolicy": "Never", "schedulingGates": [{"name": "baton.run/once"}], "containers": [{"name": "main", "image": "none"}]});
     create("pods", json!({"metadata": like(&pod, "forged"), "spec": idle}));
     create("jobs", json!({"metadata": like(&job, "forged"), "spec": {"suspend": true, "template": {"spec": idle}}}));
     create("secrets", json!({"metadata": like(&ns.list("secrets", "baton.run/command=a")[0], "forged")}));

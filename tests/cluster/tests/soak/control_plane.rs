@@ -156,6 +156,7 @@ fn check(lines: &[String], manifests: &[&Value]) {
 
 #[test]
 fn nothing_runs_twice_or_out_of_order_whatever_breaks() {
+    let _turn = crate::take_turn();
     let ns = Namespace::new();
     let mut waves = Vec::new();
     let await_wave =
