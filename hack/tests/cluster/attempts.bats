@@ -36,13 +36,17 @@ try() { admin get "$1" x -o json | jq "del(.metadata.resourceVersion) | $2" | ad
 # controller API_VERSION KIND NAME [UID]: a filter that makes this the only owner.
 controller() { echo ".metadata.ownerReferences = [{apiVersion: \"$1\", kind: \"$2\", name: \"$3\", uid: \"${4:-1}\", controller: true}]"; }
 
+# let_operator VERB RESOURCE: a right that kubectl needs for an edit, and that the operator does without.
+let_operator() {
+  admin create role extra --verb "$1" --resource "$2"
+  admin create rolebinding extra --role extra --user $operator
+  await admin --as $operator auth can-i "$1" "${2%/*}" --subresource "$(cut -sd/ -f2 <<<"$2")"
+}
+
 # only_the_operator KIND: for each line of "FIELD JQ_FILTER", the edit is refused by that field, but not to the operator.
 only_the_operator() {
   local field filter
-  # The operator only patches, and `try` updates.
-  admin create role update --verb update --resource "$1"
-  admin create rolebinding update --role update --user $operator
-  await admin --as $operator auth can-i update "$1"
+  let_operator update "$1"
   while read -r field filter; do
     refused "denied request: $field" try "$1" "$filter"
     try "$1" "$filter" --as $operator
@@ -145,6 +149,7 @@ TABLE
   write_status() { admin patch job x --subresource status --type merge -p '{"status": {"failed": 1}}' --dry-run=server "$@"; }
   job
   refused "only Baton's operator writes the status" write_status
+  let_operator get jobs/status
   write_status --as $operator
   admin delete job x
   job 'del(.spec.managedBy)'
