@@ -74,9 +74,8 @@ pub fn restart_kubelet(ns: &Namespace) {
 
 /// Cordons the node, evicts all pods of the namespace, and uncordons it.
 pub fn drain(ns: &Namespace) {
-    let pods = ns.list("pods", "");
     api::patch(&path(), &json!({"spec": {"unschedulable": true}}));
-    let answers = Vec::from_iter(pods.iter().map(|pod| ns.evict(crate::name(pod))));
+    let answers = Vec::from_iter(ns.list("pods", "").iter().map(|pod| ns.evict(crate::name(pod))));
     api::patch(&path(), &json!({"spec": {"unschedulable": null}}));
     for answer in answers {
         assert!(matches!(answer, Ok(_) | Err((404, _))), "{answer:?}");

@@ -117,7 +117,22 @@ fn a_queued_job_spends_no_limit_and_its_pod_is_placed_as_the_queue_says() {
 }
 
 #[test]
-fn a_waiting_run_is_cancelled_and_at_rest_though_something_resumes_every_job() {
+fn a_queued_job_that_is_resumed_after_its_run_was_cancelled_gets_no_pod() {
+    let ns = Namespace::new();
+    let _queue = queue(&ns);
+    let task = ns.task("queued", "commands: [{name: a, script: note}]");
+    task.command_reason("a", "Queued");
+    let job = ns.path("jobs", name(&task.job("a")));
+    task.request("cancel", "1");
+    task.ends(1, "Cancelled");
+    let resumed = api::request("PATCH", &job, "application/merge-patch+json", &json!({"spec": {"suspend": false}}));
+    assert!(matches!(resumed, Ok(_) | Err((404, _))), "{resumed:?}");
+    assert_eq!(task.stays_at(1)["phase"], "Cancelled");
+    assert!(task.pods("a").is_empty() && ns.ledger.lines().is_empty());
+}
+
+#[test]
+fn a_waiting_run_is_cancelled_without_a_suspension_that_a_queue_would_undo() {
     let ns = Namespace::new();
     ns.quota(json!({"pods": "0"}));
     let task = ns.task("waiting", "commands: [{name: a, script: note}]");
