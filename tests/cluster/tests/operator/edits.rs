@@ -1,4 +1,6 @@
-//! Edits of pods and Jobs that the admission policies would refuse, with the policies off.
+//! Edits of pods, Jobs and input Secrets that the admission policies would refuse, with the policies off.
+
+use std::{fs, thread, time::Duration};
 
 use baton_cluster_tests::*;
 
@@ -29,7 +31,18 @@ fn set_policies(ns: &Namespace, enabled: bool) {
 fn exit(ns: &Namespace, task: &Task, code: u8) {
     ns.ledger.write(&format!("{}.next", task.name), code.to_string());
     let file = |ending: &str| ns.ledger.folder.join(format!("{}.{ending}", task.name));
-    std::fs::rename(file("next"), file("open")).unwrap();
+    fs::rename(file("next"), file("open")).unwrap();
+}
+
+/// Replaces the script of a command that waits for a node, and then gives it one.
+fn swap_the_script(ns: &Namespace, task: &Task, label: &node::Label) {
+    task.command_reason("a", "Unschedulable");
+    let input = ns.list("secrets", &format!("baton.run/task={},baton.run/role=input", task.name)).remove(0);
+    // Baton does not read the Secret again for a pod that starts at once.
+    thread::sleep(Duration::from_secs(4));
+    ns.delete("secrets", name(&input));
+    ns.secret(name(&input), json!({"script": "note swapped theirs"}));
+    label.add();
 }
 
 #[test]
@@ -73,6 +86,15 @@ fn no_edit_fools_baton_or_leaves_a_finalizer_behind() {
         assert_eq!(ns.ledger.lines_of(&task.name), ["a", "b"]);
     }
     assert_eq!(unlabelled.pods("a").len(), 1, "the labels are not back");
+
+    let label = node::Label::absent();
+    let swapped = ns.task(
+        "swapped",
+        &json!({"commands": [{"name": "a", "script": "note swapped ours", "pod": {"nodeSelector": label.selector()}}]})
+            .to_string(),
+    );
+    swap_the_script(&ns, &swapped, &label);
+    assert_commands(&swapped.fails(1), &["a Failed JobLost"]);
     ns.holds_no_pod();
     set_policies(&ns, true);
 }
