@@ -2,6 +2,7 @@
 
 mod errors;
 mod files;
+mod import;
 mod verdicts;
 
 use std::{
@@ -118,46 +119,6 @@ fn graph_draws_files_in_each_form() {
     let hostile = RELEASE.replace("kind: Deployment", r#"kind: 'a"]; <b>\'"#);
     assert!(piped("graph -f - -o dot", &hostile).out.contains(r#"label="a\"]; <b>\\ web""#));
     assert!(piped("graph -f - -o mermaid", &hostile).out.contains(r#"x0["a#34;#93;#59; #60;b#62;#92; web"]"#));
-}
-
-#[test]
-fn import_carries_over_what_it_can_and_says_what_not() {
-    let imported = baton("import -f jobs.yaml");
-    assert_snapshot!("import", imported);
-    assert_eq!(piped("validate -f -", imported.out).out, "5 Tasks checked: no errors\n");
-    assert_refused(&baton("import -f release.yaml"), "no Job or CronJob");
-    let job = |spec: &str| {
-        piped("import -f -", format!("apiVersion: batch/v1\nkind: Job\nmetadata: {{name: a}}\nspec: {spec}"))
-    };
-    assert_refused(&job("3"), "Job a is not valid");
-    assert_refused(&job("{template: {spec: {containers: [a]}}}"), "spec.template.spec.containers[0]");
-    assert_refused(&job("{template: {}}"), "has no container");
-    assert_refused(&job("{template: {spec: {containers: [{name: a}]}}}"), "no image");
-}
-
-#[test]
-fn import_runs_no_argo_cd_hook_at_a_time_that_it_was_not_meant_for() {
-    let imported = |phases: &str| {
-        let limit = "{name: M, valueFrom: {resourceFieldRef: {containerName: app, resource: limits.memory}}}";
-        let pod = format!(
-            "{{containers: [{{name: app, image: i, env: [{limit}]}}], initContainers: [{{name: a, image: i}}, {{name: b, image: i, restartPolicy: Always}}]}}"
-        );
-        let metadata = format!("{{name: a, annotations: {{argocd.argoproj.io/hook: '{phases}'}}}}");
-        piped(
-            "import -f - -o json",
-            format!("apiVersion: batch/v1\nkind: Job\nmetadata: {metadata}\nspec: {{template: {{spec: {pod}}}}}"),
-        )
-    };
-    for (phases, trigger, run_on) in
-        [("PreSync,SyncFail", None, None), ("PostDelete", None, Some("Delete")), ("SyncFail", Some("Manual"), None)]
-    {
-        let ran = imported(phases);
-        let spec = &serde_json::from_str::<Value>(&ran.out).unwrap()["items"][0]["spec"];
-        let command = &spec["commands"][0];
-        assert_eq!((spec["trigger"].as_str(), command["runOn"].as_str()), (trigger, run_on), "{phases}");
-        assert_eq!(command["env"][0]["valueFrom"]["resourceFieldRef"]["containerName"], "main");
-        assert!(ran.err.contains("sidecars now start before"), "{ran}");
-    }
 }
 
 #[test]

@@ -1,247 +1,140 @@
-//! One Job or CronJob as a Task with one command.
+//! A Job's spec as a Task with one command.
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::batch::v1::{CronJob, Job};
-use serde_json::{Value, json};
+use k8s_openapi::api::batch::v1::JobSpec;
+use serde_json::json;
 
-use super::{Imported, take};
+use super::{
+    containers::Choices,
+    fields::{put, seconds},
+    findings::{Loss, Notes},
+    input::Original,
+    metadata, pod, retry,
+};
 use crate::{
-    api::{MAX_ITEMS, keys},
-    cli::{manifest::LAST_APPLIED, view::text},
+    api::{Command, ForEach, MAX_ITEMS, TaskSpec},
     spec::syntax,
 };
 
-/// The fields that a command has just as a container does.
-const CONTAINER_FIELDS: [&str; 10] = [
-    "args",
-    "command",
-    "env",
-    "envFrom",
-    "image",
-    "imagePullPolicy",
-    "resources",
-    "securityContext",
-    "volumeMounts",
-    "workingDir",
-];
-/// The labels and annotations that the cluster puts on a Job.
-const CLUSTER_KEYS: [&str; 4] = ["batch.kubernetes.io/", "controller-uid", "job-name", LAST_APPLIED];
-const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
-const DEFAULT_BACKOFF_LIMIT: u32 = 6;
+const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
+const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 
-/// The Task for an object, unless it is a Job that a CronJob or a Task made.
-pub fn convert(mut object: Value) -> Result<Option<Imported>> {
-    let metadata = &object["metadata"];
-    let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default().to_owned();
-    let origin = format!("{} {name}", object["kind"].as_str().unwrap_or_default());
-    let owners = metadata["ownerReferences"].as_array().into_iter().flatten();
-    if let Some(kind) = owners.filter_map(|owner| owner["kind"].as_str()).find(|it| ["CronJob", "Task"].contains(it)) {
-        text::warn(format_args!("{origin}: left out, since a {kind} made it"));
+pub fn convert(original: &Original, choices: &mut Choices, notes: &mut Notes) -> Result<TaskSpec> {
+    // No `..`, so that a field which Kubernetes adds cannot be overlooked.
+    let JobSpec {
+        active_deadline_seconds,
+        ttl_seconds_after_finished,
+        managed_by,
+        // For `command`.
+        template: _,
+        backoff_limit: _,
+        backoff_limit_per_index: _,
+        pod_failure_policy: _,
+        completion_mode: _,
+        completions: _,
+        parallelism: _,
+        max_failed_indexes: _,
+        success_policy: _,
+        // For `is_suspended`.
+        suspend: _,
+        // Each attempt's Job selects its own pod, which keeps the template's labels.
+        selector: _,
+        manual_selector: _,
+        pod_replacement_policy,
+    } = &original.job;
+
+    if let Some(manager) = managed_by.as_ref().filter(|manager| *manager != JOB_CONTROLLER) {
+        notes.loss(
+            Loss::ManagedBy,
+            format!("Baton runs the pods in this cluster, and {manager} no longer manages them"),
+        );
+    }
+    if pod_replacement_policy.as_deref() == Some("TerminatingOrFailed") {
+        notes.detail("a retry waits until the pod before it has stopped, as with podReplacementPolicy Failed");
+    }
+    Ok(TaskSpec {
+        commands: vec![command(original, choices, notes).with_context(|| format!("{} is not valid", original.origin))?],
+        suspend: is_suspended(original, notes),
+        timeout: active_deadline_seconds.map(seconds),
+        ttl_after_finished: ttl_seconds_after_finished.map(seconds),
+        ..TaskSpec::default()
+    })
+}
+
+fn command(original: &Original, choices: &mut Choices, notes: &mut Notes) -> Result<Command> {
+    let for_each = for_each(&original.job, notes)?;
+    let main = choices.command_of(original, notes);
+    let mut settings = pod::convert(original, main, notes);
+    put(&mut settings, "retry", retry::convert(original, main, notes));
+
+    let mut job = json!({});
+    put(&mut job, "labels", json!(metadata::for_jobs(&original.job_metadata.labels)));
+    put(&mut job, "annotations", json!(metadata::for_jobs(&original.job_metadata.annotations)));
+    put(&mut settings, "job", job);
+    metadata::note_finalizers(&original.job_metadata, notes);
+
+    let settings = serde_path_to_error::deserialize(settings)?;
+    Ok(Command { name: command_name(&original.name), settings, for_each, ..Command::default() })
+}
+
+fn command_name(job: &str) -> String {
+    let label = job.replace('.', "-");
+    Some(label.trim_end_matches('-')).filter(|label| syntax::dns_label(label).is_ok()).unwrap_or("main").into()
+}
+
+fn is_suspended(original: &Original, notes: &mut Notes) -> bool {
+    if original.job.parallelism == Some(0) {
+        notes.difference("parallelism 0, which pauses a Job, becomes suspend: true");
+        return true;
+    }
+    if original.job.suspend != Some(true) {
+        return false;
+    }
+    // Kueue resumes Jobs, and would leave a suspended Task as it is.
+    if original.job_metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(KUEUE_QUEUE)) {
+        notes.detail("suspend is left out: Kueue suspends and admits each attempt's Job by its label");
+        return false;
+    }
+    notes.needs_action("the Task is suspended, as the Job was; whatever resumed the Job must now edit the Task");
+    true
+}
+
+/// An item for each pod that had to succeed, unless there was only one.
+fn for_each(job: &JobSpec, notes: &mut Notes) -> Result<Option<ForEach>> {
+    let mode = job.completion_mode.as_deref().unwrap_or("NonIndexed");
+    ensure!(["Indexed", "NonIndexed"].contains(&mode), "completionMode must be Indexed or NonIndexed, not {mode:?}");
+    let parallelism = u32::try_from(job.parallelism.unwrap_or(1)).context("parallelism is negative")?.max(1);
+    // Without completions, a Job is a work queue: as many pods as its parallelism.
+    let total = job.completions.map_or(Ok(parallelism), u32::try_from).context("completions is negative")?;
+    ensure!(total as usize <= MAX_ITEMS, "it has {total} pods to run, and forEach takes {MAX_ITEMS}");
+    if total == 1 && !pod::is_indexed(job) {
         return Ok(None);
     }
-    let is_cron = object["kind"] == "CronJob";
-    object["apiVersion"] = "batch/v1".into();
-    let shape = if is_cron { check::<CronJob>(&object) } else { check::<Job>(&object) };
-    shape.with_context(|| format!("{origin} is not valid"))?;
-
-    let mut task = Imported { origin, metadata: metadata_of(&object), spec: json!({}), notes: Vec::new() };
-    for field in ["name", "generateName", "namespace"] {
-        copy(&mut object["metadata"], field, &mut task.metadata, field);
+    if total > 1 {
+        note_how_items_end(job, notes);
     }
-    let mut job = object["spec"].take();
-    if is_cron {
-        job = task.schedule(job);
-    }
-    let mut command = task.pod(job["template"].take())?;
-    let label = name.replace('.', "-");
-    command["name"] =
-        Some(label.trim_end_matches('-')).filter(|it| syntax::dns_label(it).is_ok()).unwrap_or("main").into();
-    task.job(job, &mut command)?;
-    task.spec["commands"] = json!([command]);
-    Ok(Some(task))
+    let items = (0..total).map(|index| index.to_string()).collect();
+    Ok(Some(ForEach { items: Some(items), parallelism: Some(parallelism), ..ForEach::default() }))
 }
 
-/// Makes sure that each field has the shape that the conversion takes for granted.
-fn check<T: serde::de::DeserializeOwned>(object: &Value) -> Result<()> {
-    // Kubernetes takes a bare number for a quantity, which these types do not.
-    fn without_quantities(value: &mut Value) {
-        match value {
-            Value::Object(fields) => {
-                fields.retain(|name, _| !["limits", "requests", "overhead", "sizeLimit", "divisor"].contains(&&**name));
-                fields.values_mut().for_each(without_quantities);
-            }
-            Value::Array(entries) => entries.iter_mut().for_each(without_quantities),
-            _ => {}
-        }
+fn note_how_items_end(job: &JobSpec, notes: &mut Notes) {
+    if job.completions.is_none() {
+        notes.difference("each of the parallel pods must now succeed; the Job needed only one to");
     }
-    let mut object = object.clone();
-    without_quantities(&mut object);
-    serde_path_to_error::deserialize::<_, T>(object)?;
-    Ok(())
-}
-
-impl Imported {
-    /// Takes what a CronJob's spec has, and returns its Job's.
-    fn schedule(&mut self, mut cron: Value) -> Value {
-        let mut schedule = json!({});
-        copy(&mut cron, "schedule", &mut schedule, "cron");
-        copy(&mut cron, "timeZone", &mut schedule, "timeZone");
-        copy_seconds(&mut cron, "startingDeadlineSeconds", &mut schedule, "startingDeadline");
-        self.spec["schedule"] = schedule;
-        copy(&mut cron, "suspend", &mut self.spec, "suspend");
-        match take(&mut cron, "concurrencyPolicy").filter(|policy| policy != "Allow") {
-            Some(policy) => self.spec["concurrencyPolicy"] = policy,
-            None => self.notes.push("concurrencyPolicy Allow becomes Queue: a Task's runs never overlap".into()),
-        }
-        let limits = ["successfulJobsHistoryLimit", "failedJobsHistoryLimit"].map(|field| take(&mut cron, field));
-        if let Some(limit) = limits.iter().flatten().filter_map(Value::as_u64).max() {
-            self.spec["historyLimit"] = limit.min(100).into();
-        }
-        let mut template = take(&mut cron, "jobTemplate").unwrap_or_default();
-        self.lose("spec", &cron);
-        self.lose("jobTemplate.metadata", &metadata_of(&template));
-        template["spec"].take()
+    if job.success_policy.is_some() {
+        notes.needs_action("successPolicy is left out: every index must end by itself, and succeed");
     }
-
-    /// The command for a pod template.
-    fn pod(&mut self, mut template: Value) -> Result<Value> {
-        let mut pod = template["spec"].take();
-        let mut others = list(take(&mut pod, "containers"));
-        ensure!(!others.is_empty(), "{} has no container", self.origin);
-        let mut metadata = metadata_of(&template);
-        let chosen = metadata.get_mut("annotations").and_then(|annotations| take(annotations, DEFAULT_CONTAINER));
-        let mut main = others.remove(others.iter().position(|it| it.get("name") == chosen.as_ref()).unwrap_or(0));
-
-        let mut command = json!({});
-        for field in CONTAINER_FIELDS {
-            copy(&mut main, field, &mut command, field);
-        }
-        let name = take(&mut main, "name").unwrap_or_default();
-        self.lose("container", &main);
-        copy_seconds(&mut pod, "activeDeadlineSeconds", &mut command, "timeout");
-        if take(&mut pod, "restartPolicy").is_some_and(|policy| policy == "OnFailure") {
-            self.notes.push("restartPolicy OnFailure becomes retry: each attempt gets a new pod".into());
-        }
-        let (starters, is_sidecar) =
-            (list(take(&mut pod, "initContainers")), |it: &Value| it["restartPolicy"] == "Always");
-        if starters.iter().skip_while(|it| is_sidecar(it)).any(is_sidecar) {
-            self.notes.push("sidecars now start before every init container".into());
-        }
-        let (mut sidecars, init): (Vec<_>, Vec<_>) = starters.into_iter().partition(is_sidecar);
-        for name in others.iter().filter_map(|container| container["name"].as_str()) {
-            self.notes.push(format!("container {name} becomes a sidecar: its exit code no longer counts"));
-        }
-        sidecars.extend(others);
-        for sidecar in &mut sidecars {
-            take(sidecar, "restartPolicy");
-        }
-        if ["serviceAccountName", "serviceAccount", "automountServiceAccountToken"].iter().all(|it| pod[it].is_null()) {
-            self.notes.push("the pod gets no API token unless pod.serviceAccountName is set".into());
-        }
-        if let Some(fields) = pod.as_object_mut() {
-            fields.retain(|field, value| !is_default(field, value));
-        }
-        (pod["sidecars"], pod["initContainers"]) = (sidecars.into(), init.into());
-        for field in ["labels", "annotations"] {
-            copy(&mut metadata, field, &mut pod, field);
-        }
-        command["pod"] = pod;
-        refer_to_main(&mut command, &name);
-        Ok(command)
+    if job.max_failed_indexes.is_some() {
+        notes.difference("maxFailedIndexes is left out: every index runs, however many have failed");
     }
-
-    fn job(&mut self, mut job: Value, command: &mut Value) -> Result<()> {
-        copy_seconds(&mut job, "activeDeadlineSeconds", &mut self.spec, "timeout");
-        copy_seconds(&mut job, "ttlSecondsAfterFinished", &mut self.spec, "ttlAfterFinished");
-        if take(&mut job, "suspend") == Some(true.into()) {
-            self.spec["suspend"] = true.into();
-        }
-        let (whole, each) = (take(&mut job, "backoffLimit"), take(&mut job, "backoffLimitPerIndex"));
-        let limit = each.as_ref().or(whole.as_ref()).map_or(Some(DEFAULT_BACKOFF_LIMIT.into()), Value::as_u64);
-        if let Some(limit) = limit.filter(|limit| *limit > 0) {
-            command["retry"] = json!({"limit": limit.min(1000)});
-        }
-        let is_indexed = take(&mut job, "completionMode").is_some_and(|mode| mode == "Indexed");
-        let completions = take(&mut job, "completions").and_then(|number| number.as_u64());
-        if let Some(total) = completions.filter(|total| is_indexed || *total != 1) {
-            ensure!(total <= MAX_ITEMS as u64, "{} has {total} completions; forEach takes {MAX_ITEMS}", self.origin);
-            let items: Vec<String> = (0..total).map(|index| index.to_string()).collect();
-            let parallelism = take(&mut job, "parallelism").unwrap_or(1.into());
-            command["forEach"] = json!({"items": items, "parallelism": parallelism});
-            if each.is_none() && limit != Some(0) {
-                self.notes.push("backoffLimit now counts for each item, not for all together".into());
-            }
-        }
-        if is_indexed {
-            let index = json!({"name": "JOB_COMPLETION_INDEX", "value": "$(BATON_INDEX)"});
-            command["env"] = [index].into_iter().chain(list(take(command, "env"))).collect();
-            self.notes.push("the index stays in $JOB_COMPLETION_INDEX, but not in the pod's hostname or labels".into());
-        }
-        for field in ["template", "selector", "manualSelector", "podReplacementPolicy"] {
-            take(&mut job, field);
-        }
-        self.lose("spec", &job);
-        Ok(())
+    // The API server fills in the largest number for a Job that has only a limit for each index.
+    let has_shared_limit = job.backoff_limit.map_or(job.backoff_limit_per_index.is_none(), |limit| limit < i32::MAX);
+    if has_shared_limit {
+        notes.difference(
+            "retries count for each item, not for all together, and a failed item does not stop the others",
+        );
     }
-
-    /// Notes the fields that nothing has taken.
-    fn lose(&mut self, place: &str, rest: &Value) {
-        let lost = rest.as_object().into_iter().flatten().filter(|(field, value)| !is_default(field, value));
-        self.notes.extend(lost.map(|(field, _)| format!("{place}.{field} is not carried over")));
-    }
-}
-
-/// Whether the API server would have filled this in by itself.
-fn is_default(field: &str, value: &Value) -> bool {
-    match field {
-        "dnsPolicy" => value == "ClusterFirst",
-        "parallelism" => value == 1,
-        "schedulerName" => value == "default-scheduler",
-        "terminationGracePeriodSeconds" => value == 30,
-        "terminationMessagePath" => value == "/dev/termination-log",
-        "terminationMessagePolicy" => value == "File",
-        _ => *value == json!({}) || *value == json!([]),
-    }
-}
-
-/// The labels and annotations that the user put on an object.
-fn metadata_of(object: &Value) -> Value {
-    let mut metadata = json!({});
-    for field in ["labels", "annotations"] {
-        let mut entries = object["metadata"][field].as_object().cloned().unwrap_or_default();
-        entries
-            .retain(|key, _| !CLUSTER_KEYS.iter().any(|own| key == own || own.ends_with('/') && key.starts_with(own)));
-        if !entries.is_empty() {
-            metadata[field] = entries.into();
-        }
-    }
-    metadata
-}
-
-fn copy(from: &mut Value, field: &str, to: &mut Value, name: &str) {
-    if let Some(value) = take(from, field).filter(|value| *value != json!({})) {
-        to[name] = value;
-    }
-}
-
-fn copy_seconds(from: &mut Value, field: &str, to: &mut Value, name: &str) {
-    if let Some(seconds) = take(from, field) {
-        to[name] = format!("{seconds}s").into();
-    }
-}
-
-fn list(value: Option<Value>) -> Vec<Value> {
-    if let Some(Value::Array(entries)) = value { entries } else { Vec::new() }
-}
-
-/// Follows the container's new name in each `resourceFieldRef`.
-fn refer_to_main(value: &mut Value, old: &Value) {
-    if let Some(name) = value.pointer_mut("/resourceFieldRef/containerName").filter(|name| *name == old) {
-        *name = keys::MAIN_CONTAINER.into();
-    }
-    match value {
-        Value::Object(fields) => fields.values_mut().for_each(|field| refer_to_main(field, old)),
-        Value::Array(entries) => entries.iter_mut().for_each(|entry| refer_to_main(entry, old)),
-        _ => {}
+    if job.pod_failure_policy.iter().flat_map(|policy| &policy.rules).any(|rule| rule.action == "FailJob") {
+        notes.difference("a FailJob rule fails only its item, and the others go on");
     }
 }

@@ -1,86 +1,103 @@
-//! `import`: Jobs and CronJobs become Tasks.
+//! `import`: Jobs and CronJobs become Tasks that behave as they did, or the user is told how they will not.
 
+mod containers;
+mod cron_job;
+mod draft;
+mod fields;
+mod findings;
 mod hooks;
+mod input;
 mod job;
+mod metadata;
+mod pod;
+mod rename;
+mod retry;
 
 use std::{collections::BTreeMap, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
-use serde_json::Value;
 
+use self::{
+    containers::Choices,
+    draft::{Draft, Names},
+    findings::{Findings, Loss},
+    input::{Input, Original},
+};
 use super::{
-    manifest::{self, Files, Manifests, Severity, Source},
+    manifest::{Files, Manifests, Source},
     view::text::{self, Format, count},
 };
-use crate::api::{Kind, TaskSpec};
+use crate::spec::syntax;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     files: Files,
+    /// Which of a pod's containers is the command, in every Job or in one. The others become sidecars
+    #[arg(short, long, value_name = "[JOB=]NAME", value_delimiter = ',')]
+    container: Vec<String>,
+    /// Import although this could lose work. Each error names its value
+    #[arg(long, value_name = "LOSS", value_delimiter = ',')]
+    accept: Vec<Loss>,
+    /// Make hooks the commands of one Task of this name. Those that ran at another stage get a Task of their own
+    #[arg(long, value_name = "NAME", value_parser = task_name)]
+    graph: Option<String>,
     /// Print a List in this format, in place of YAML documents
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
 
-/// A Task in the making.
-struct Imported {
-    /// What it was, such as `Job migrate`.
-    origin: String,
-    metadata: Value,
-    spec: Value,
-    /// What is lost, or will behave otherwise.
-    notes: Vec<String>,
-}
-
-/// A Task with its fields in the order in which people write them.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Written {
-    api_version: String,
-    kind: String,
-    metadata: Value,
-    spec: TaskSpec,
+fn task_name(name: &str) -> Result<String, &'static str> {
+    syntax::task_name(name).map(|()| name.to_owned())
 }
 
 pub fn run(args: &Args, namespace: &str) -> Result<ExitCode> {
-    let (objects, report) = manifest::objects(args.files.read()?)?;
-    report.print();
-    ensure!(report.count(Severity::Error) == 0, "the files cannot be read");
-    let mut imported = Vec::new();
-    for node in objects.iter().map(|object| &object.node) {
-        if node.text("apiVersion").is_some_and(|version| version.starts_with("batch/"))
-            && matches!(node.text("kind"), Some("Job" | "CronJob"))
-        {
-            imported.extend(job::convert(node.to_value())?);
-        }
-    }
-    ensure!(!imported.is_empty(), "the input holds no Job or CronJob");
-    hooks::convert(&mut imported);
+    let mut findings = Findings::accepting(&args.accept);
+    let input = input::read(args.files.read()?, namespace, &mut findings)?;
+    let tasks = convert(&input, args, &mut findings)?;
+    findings.report()?;
+    ensure!(!tasks.is_empty(), "the input holds no Job or CronJob to import");
 
-    let others = objects.len() - imported.len();
-    let mut tasks = Vec::new();
-    for Imported { origin, metadata, spec, notes } in imported {
-        notes.iter().for_each(|note| text::warn(format_args!("{origin}: {note}")));
-        let spec = serde_path_to_error::deserialize(spec).with_context(|| format!("{origin} is not valid"))?;
-        tasks.push(Written {
-            api_version: Kind::TASK.api_version.into(),
-            kind: Kind::TASK.name.into(),
-            metadata,
-            spec,
-        });
-    }
+    let tasks: Vec<_> = tasks.into_iter().map(Draft::finish).collect();
     text::print_objects(&tasks, args.output)?;
-    if others > 0 {
-        text::note(format_args!("{} not imported.", count(others, "other object")));
+    if !input.others.is_empty() {
+        text::note(format_args!("{} not imported.", count(input.others.len(), "other object")));
     }
     let written = vec![Source { name: "<output>".into(), text: serde_saphyr::to_string_multiple(&tasks)? }];
-    Manifests::check(written, namespace, &BTreeMap::new())?.valid().context("the Tasks need mending by hand")?;
+    Manifests::check(written, namespace, &BTreeMap::new())?.valid().context("the Tasks need fixing by hand")?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// Takes a field out of an object.
-fn take(object: &mut Value, field: &str) -> Option<Value> {
-    object.as_object_mut()?.remove(field)
+fn convert(input: &Input, args: &Args, findings: &mut Findings) -> Result<Vec<Draft>> {
+    let mut choices = Choices::new(&args.container);
+    let mut names = Names::default();
+    let (mut tasks, mut hook_jobs) = (Vec::new(), Vec::new());
+    for original in &input.originals {
+        let mut task = convert_one(original, &mut choices, findings)?;
+        match &original.hook {
+            Some(hook) if original.cron.is_none() => hook_jobs.push(hooks::HookJob { original, hook, task }),
+            _ => {
+                names.make_unique(&mut task, findings);
+                tasks.push(task);
+            }
+        }
+    }
+    choices.ensure_all_used()?;
+    let has_hooks = !hook_jobs.is_empty();
+    ensure!(has_hooks || args.graph.is_none(), "--graph joins Helm's and Argo CD's hook Jobs, and the input has none");
+    let hook_tasks = hooks::convert(hook_jobs, input, args.graph.as_deref(), &mut names, findings);
+    Ok(hook_tasks.into_iter().chain(tasks).collect())
+}
+
+fn convert_one(original: &Original, choices: &mut Choices, findings: &mut Findings) -> Result<Draft> {
+    let notes = &mut findings.about(&original.origin);
+    let mut spec = job::convert(original, choices, notes)?;
+    if let Some(cron) = &original.cron {
+        cron_job::convert(cron, &mut spec, notes);
+        if let Some(hook) = &original.hook {
+            hooks::convert_cron_job(hook, &mut spec, notes);
+        }
+    }
+    let metadata = metadata::of_task(original, notes);
+    Ok(Draft { origin: original.origin.clone(), namespace: original.namespace.clone(), metadata, spec })
 }

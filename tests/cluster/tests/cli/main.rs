@@ -1,6 +1,7 @@
 //! The `baton` command against the cluster.
 
 mod files;
+mod import;
 mod looking;
 mod requests;
 #[path = "../../../cli/verdicts.rs"]
