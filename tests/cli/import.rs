@@ -121,6 +121,7 @@ fn what_is_no_job_is_refused_with_its_cause() {
         (vec![job("completions: 10001")], "forEach takes 10000"),
         (vec![job("completionMode: indexed")], "must be Indexed or NonIndexed"),
         (vec![cron_job("concurrencyPolicy: forbid")], "must be Allow, Forbid or Replace"),
+        (vec![with_metadata(job(""), "name: null")], "Job without a name is not valid"),
         (vec![job(""), job("")], "in the input twice"),
     ] {
         assert_refused(&import("", &objects), cause);
@@ -269,6 +270,8 @@ fn each_field_that_behaves_otherwise_is_named() {
         (container("tty: true"), "tty is left out"),
         (container(job_name), "differs for each attempt"),
         (with_metadata(job(""), "ownerReferences: [{apiVersion: v, kind: K, name: o, uid: u}]"), "its owner K o"),
+        (with_metadata(job(""), "annotations: {argocd.argoproj.io/sync-wave: '-1'}"), "Baton's health check"),
+        (job("completions: 2000, parallelism: 2000"), "at most 1000 of the pods"),
         (cron_job(""), "Allow becomes Queue"),
         (cron_job(""), "the schedule is in UTC"),
     ] {
@@ -386,10 +389,17 @@ fn helm_hooks_go_one_by_one_by_stage_weight_and_name() {
         "warm: backup migrate index seed",
     ];
     assert_eq!(import("", &five_hooks()).dependencies(), expected);
-    let hooks =
-        [("smoke", "post-upgrade", -5), ("schema", "pre-upgrade", 5), ("x", "post-delete", 0), ("y", "pre-delete", 1)];
+    let hooks = [
+        ("smoke", "post-upgrade", -5),
+        ("schema", "pre-upgrade", 5),
+        ("purge", "post-delete", 0),
+        ("save", "pre-delete", 1),
+    ];
     let hooks = hooks.map(|(name, events, weight)| helm_hook(job(""), name, events, weight));
-    assert_eq!(import("--accept pre-delete", &hooks).dependencies(), ["schema:", "smoke: schema", "y: x", "x:"]);
+    assert_eq!(
+        import("--accept pre-delete", &hooks).dependencies(),
+        ["schema:", "smoke: schema", "save: purge", "purge:"]
+    );
 }
 
 #[test]
@@ -452,9 +462,28 @@ fn it_says_what_must_change_about_the_other_hooks() {
         helm_hook(other("Pod", "check", ""), "check", "test", 0),
     ];
     let ran = import("", &objects);
-    ran.assert_says("warning: Role patcher, RoleBinding grant, ServiceAccount setup: a Task needs this hook");
+    let gravest = "warning: Role patcher, RoleBinding grant, ServiceAccount setup: a Task needs this hook";
+    assert!(ran.err.starts_with(gravest), "{ran}");
     ran.assert_says("warning: StatefulSet db: this hook came before Job a");
     ran.assert_says("warning: Deployment web: this hook came after Job a");
     ran.assert_says("Helm applies the Task together with Deployment worker;");
     assert!(!ran.err.contains("Pod check"), "{ran}");
+}
+
+#[test]
+fn its_advice_leaves_no_task_waiting_for_ever() {
+    let account = || other("ServiceAccount", "setup", "");
+    let with_account = || job_with_pod("serviceAccountName: setup");
+    let at_deletion =
+        [helm_hook(with_account(), "a", "post-delete", 0), helm_hook(account(), "setup", "post-delete", -1)];
+    import("", &at_deletion).assert_says("add helm.sh/resource-policy: keep");
+
+    let before_sync =
+        [with_account(), account()].map(|it| with_metadata(it, "annotations: {argocd.argoproj.io/hook: PreSync}"));
+    import("", &before_sync).assert_says("give it a sync wave below the Task's");
+
+    let late =
+        with_metadata(helm_hook(job(""), "a", "pre-install", 0), "annotations: {argocd.argoproj.io/sync-wave: '1'}");
+    import("", &[late, helm_hook(job(""), "b", "post-install", 0)])
+        .assert_says("Job b: it depends on a, whose sync wave is later");
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use crate::cli::view::text::{self, count};
+use crate::cli::view::text::{self, count, few};
 
 /// A difference that could lose work. It stops the import unless `--accept` names it.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -33,7 +33,9 @@ enum Severity {
     /// Nothing is printed until a flag answers it.
     Error,
     AcceptedLoss,
-    /// The Task does not do its job unless the user changes something.
+    /// The release cannot be installed until the user changes something.
+    Blocker,
+    /// Work runs too early, too late or not at all, unless the user changes something.
     NeedsAction,
     /// The Task runs at other times, or ends otherwise.
     Difference,
@@ -61,7 +63,11 @@ impl Findings {
     pub fn report(&self) -> Result<()> {
         let errors = self.subjects.keys().filter(|(severity, _)| *severity == Severity::Error).count();
         for ((severity, message), subjects) in &self.subjects {
-            let line = format!("{}: {message}", Vec::from_iter(subjects.iter().map(String::as_str)).join(", "));
+            let named = match severity {
+                Severity::Detail => few(subjects),
+                _ => Vec::from_iter(subjects.iter().map(String::as_str)).join(", "),
+            };
+            let line = format!("{named}: {message}");
             match severity {
                 Severity::Error => text::error(line),
                 _ if errors > 0 => break,
@@ -93,6 +99,10 @@ impl Notes<'_> {
             let value = loss.to_possible_value().unwrap_or_else(|| "".into());
             self.error(format!("{message}; to import it anyway, add --accept {}", value.get_name()));
         }
+    }
+
+    pub fn blocker(&mut self, message: impl Into<String>) {
+        self.add(Severity::Blocker, message.into());
     }
 
     pub fn needs_action(&mut self, message: impl Into<String>) {

@@ -74,7 +74,8 @@ pub fn read(sources: Vec<Source>, default_namespace: &str, findings: &mut Findin
 
 /// An object's kind and name, such as `Job migrate`.
 pub fn origin_of(object: &Value) -> String {
-    format!("{} {}", object["kind"].as_str().unwrap_or_default(), name_or_prefix(object))
+    let name = Some(name_or_prefix(object)).filter(|name| !name.is_empty()).unwrap_or("without a name");
+    format!("{} {name}", object["kind"].as_str().unwrap_or_default())
 }
 
 fn name_or_prefix(object: &Value) -> &str {
@@ -149,6 +150,7 @@ fn parse(mut object: Value, namespace: &str, notes: &mut Notes) -> Result<Origin
         (job_metadata, job) = (parsed.metadata, parsed.spec);
         pod_path = "/spec/template/spec";
     }
+    ensure!(!name_or_prefix(&object).is_empty(), "it needs metadata.name or metadata.generateName");
     let pod = object.pointer(pod_path).cloned().unwrap_or_default();
     ensure!(!entries(&pod["containers"]).is_empty(), "it has no container");
     Ok(Original {

@@ -17,6 +17,7 @@ use crate::{
 };
 
 const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
+const MAX_ITEMS_AT_ONCE: u32 = 1000;
 const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 
 pub fn convert(original: &Original, choices: &mut Choices, notes: &mut Notes) -> Result<TaskSpec> {
@@ -109,6 +110,9 @@ fn for_each(job: &JobSpec, notes: &mut Notes) -> Result<Option<ForEach>> {
     ensure!(total as usize <= MAX_ITEMS, "it has {total} pods to run, and forEach takes {MAX_ITEMS}");
     if total == 1 && !pod::is_indexed(job) {
         return Ok(None);
+    }
+    if total.min(parallelism) > MAX_ITEMS_AT_ONCE {
+        notes.difference(format!("at most {MAX_ITEMS_AT_ONCE} of the pods run at once"));
     }
     if total > 1 {
         note_how_items_end(job, notes);

@@ -10,6 +10,7 @@ use crate::{api::keys, cli::manifest::LAST_APPLIED};
 pub type Strings = BTreeMap<String, String>;
 
 pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
 const FLUX_FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
 /// What the cluster and its clients write on an object, about that very object.
 const WRITTEN_BY_OTHERS: [&str; 4] = ["controller-uid", "job-name", LAST_APPLIED, "argocd.argoproj.io/tracking-id"];
@@ -43,12 +44,21 @@ pub fn for_jobs(entries: &Option<Strings>) -> Strings {
     entries
 }
 
+/// The wave in which Argo CD applies a Task, or a Job that is no hook.
+pub fn sync_wave(metadata: &ObjectMeta) -> i64 {
+    let written = metadata.annotations.as_ref().and_then(|annotations| annotations.get(SYNC_WAVE));
+    written.and_then(|wave| wave.parse::<i32>().ok()).map_or(0, i64::from)
+}
+
 pub fn of_task(original: &Original, notes: &mut Notes) -> ObjectMeta {
     let own = &original.metadata;
     let mut annotations = written_by_user(&own.annotations);
     annotations.retain(|key, _| !keys::HOOKS.iter().any(|hook| key.starts_with(hook)));
     stop_recreation(&mut annotations, notes);
     keep_result(original, &mut annotations, notes);
+    if original.hook.is_none() && original.cron.is_none() && annotations.contains_key(SYNC_WAVE) {
+        notes.needs_action("later sync waves wait for the Task only if Argo CD has Baton's health check");
+    }
     for owner in own.owner_references.iter().flatten() {
         let (kind, name) = (&owner.kind, &owner.name);
         notes.needs_action(format!("its owner {kind} {name} does not own the Task, and may go on making the original"));

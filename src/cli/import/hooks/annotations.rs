@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
+use crate::cli::import::metadata::SYNC_WAVE;
+
 const HELM_HOOK: &str = "helm.sh/hook";
 const HELM_WEIGHT: &str = "helm.sh/hook-weight";
 const ARGO_CD_HOOK: &str = "argocd.argoproj.io/hook";
@@ -96,6 +97,11 @@ impl Hook {
             }
         }
         hook
+    }
+
+    /// Whether it runs on a deletion.
+    pub fn is_for_deletion(&self) -> bool {
+        self.stages.keys().any(|stage| stage.is_deletion())
     }
 
     /// Whether it runs on an upgrade.

@@ -37,7 +37,7 @@ fn note_stage(tool: Tool, stage: Stage, workloads: &str, notes: &mut Notes) {
     match (tool, stage) {
         (Tool::Helm, Stage::Before) => notes.needs_action(format!(
             "Helm applies the Task together with {workloads}; to hold them back, give them an init container \
-             with baton wait"
+             with baton wait, or under Argo CD a later sync wave"
         )),
         (Tool::Helm, Stage::After) => notes.needs_action(format!(
             "the Task does not wait for {workloads}; name those that it needs in dependsOn, as objects"
@@ -82,7 +82,9 @@ fn note_occasion(tool: Tool, occasion: Occasion, notes: &mut Notes) {
 
 fn note_other_event(hook: &Hook, event: OtherEvent, notes: &mut Notes) {
     match event {
-        OtherEvent::Test => notes.difference("helm test no longer runs it; use baton run --wait"),
+        OtherEvent::Test => {
+            notes.difference("helm test no longer runs it; use baton run --wait, in the order of the weights")
+        }
         // A rollback changes the Task back, which runs it.
         OtherEvent::Rollback if hook.is_for_upgrades() => {}
         OtherEvent::Rollback => notes.loss(Loss::HookEvents, "a rollback no longer runs it; only baton run does"),

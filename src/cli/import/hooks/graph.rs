@@ -73,8 +73,10 @@ fn shared(hooks: &[Staged], entries: fn(&ObjectMeta) -> &Option<Strings>) -> Str
 
 fn spec(hooks: &[Staged], findings: &mut Findings) -> TaskSpec {
     let specs = || hooks.iter().map(|hook| &hook.task.spec);
-    // Jobs stay as long as those that stayed longest, and for good if any did.
     let ttls: Option<Vec<i64>> = specs().map(|spec| length(&spec.ttl_after_finished)).collect();
+    for hook in hooks.iter().filter(|hook| hook.task.spec.ttl_after_finished != hooks[0].task.spec.ttl_after_finished) {
+        findings.about(&hook.task.origin).detail("the Jobs of a graph all stay as long as those that stayed longest");
+    }
     let cleanup = |spec: &TaskSpec| length(&spec.deletion_timeout).unwrap_or(defaults::DELETION_TIMEOUT.as_secs());
     TaskSpec {
         commands: commands(hooks, findings),

@@ -79,8 +79,8 @@ pub fn convert(
     for task in staged.iter_mut().map(|it| &mut it.task).chain(&mut manual) {
         names.make_unique(task, findings);
     }
-    order::link(&mut staged, findings);
     order::set_waves(&mut staged, input);
+    order::link(&mut staged, findings);
     staged.into_iter().map(|it| it.task).chain(manual).collect()
 }
 

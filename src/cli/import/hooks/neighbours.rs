@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     HookJob,
-    annotations::{Hook, Stage},
+    annotations::{Hook, Stage, Tool},
 };
 use crate::cli::import::{
     fields::{entries, name_of, walk},
@@ -26,16 +26,24 @@ pub fn workloads(objects: &[Value]) -> Vec<String> {
 
 /// Says what must change about each of the other hooks.
 pub fn note(jobs: &[HookJob], objects: &[Value], findings: &mut Findings) {
-    let needed = needed_by(jobs, objects);
+    let needed = needed_by(jobs.iter(), objects);
+    let needed_at_deletion = needed_by(jobs.iter().filter(|job| job.hook.is_for_deletion()), objects);
     for object in objects {
         let Some(hook) = Hook::of(object) else { continue };
         let origin = origin_of(object);
         let notes = &mut findings.about(&origin);
         if needed.contains(&origin) {
-            notes.needs_action(
+            let further_step = match hook.tool {
+                Tool::ArgoCd => ", and give it a sync wave below the Task's",
+                Tool::Helm if needed_at_deletion.contains(&origin) => {
+                    ", and add helm.sh/resource-policy: keep so that it outlasts the Delete command"
+                }
+                Tool::Helm => "",
+            };
+            notes.blocker(format!(
                 "a Task needs this hook, which may be deleted before the Task runs, or not be created yet; \
-                 remove its hook annotations",
-            );
+                 remove its hook annotations{further_step}"
+            ));
             continue;
         }
         let (earlier, later) = jobs_around(object, &hook, jobs);
@@ -55,8 +63,8 @@ pub fn note(jobs: &[HookJob], objects: &[Value], findings: &mut Findings) {
 }
 
 /// The objects that the Jobs' pods name, and the bindings and roles of their service accounts.
-fn needed_by(jobs: &[HookJob], objects: &[Value]) -> BTreeSet<String> {
-    let names: BTreeSet<String> = jobs.iter().flat_map(|job| names_in(&job.original.pod)).collect();
+fn needed_by<'a>(jobs: impl Iterator<Item = &'a HookJob<'a>>, objects: &[Value]) -> BTreeSet<String> {
+    let names: BTreeSet<String> = jobs.flat_map(|job| names_in(&job.original.pod)).collect();
     let mut needed = BTreeSet::new();
     for object in objects {
         let is_named = NAMED_BY_PODS.contains(&kind_of(object)) && names.contains(name_of(&object["metadata"]));

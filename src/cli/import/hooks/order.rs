@@ -2,11 +2,15 @@
 
 use super::{
     Staged,
-    annotations::{Hook, SYNC_WAVE, Stage, Tool, wave_of},
+    annotations::{Hook, Stage, Tool, wave_of},
 };
 use crate::{
     api::Dependency,
-    cli::import::{findings::Findings, input::Input},
+    cli::import::{
+        findings::Findings,
+        input::Input,
+        metadata::{SYNC_WAVE, sync_wave},
+    },
 };
 
 /// Makes each Task wait for all that ran before it.
@@ -21,6 +25,12 @@ pub fn link(all: &mut [Staged], findings: &mut Findings) {
             findings.about(&this.task.origin).needs_action(
                 "its order among the hooks of other namespaces is not kept; add dependsOn and allowDependentsFrom",
             );
+        }
+        if let Some(late) = near.iter().find(|other| sync_wave(&other.task.metadata) > sync_wave(&this.task.metadata)) {
+            findings.about(&this.task.origin).blocker(format!(
+                "it depends on {}, whose sync wave is later; under Argo CD, swap their waves or the sync never ends",
+                late.task.name()
+            ));
         }
         let on = |other: &&Staged| Dependency { task: Some(other.task.name().to_owned()), ..Dependency::default() };
         all[index].task.spec.depends_on = near.iter().map(on).collect();
@@ -38,9 +48,7 @@ fn must_depend_on(this: &Staged, other: &Staged) -> bool {
 /// Turns Argo CD's phases into waves below and above those of all other objects.
 pub fn set_waves(all: &mut [Staged], input: &Input) {
     let of_others = input.others.iter().filter(|object| Hook::of(object).is_none()).map(wave_of);
-    let of_jobs = (input.originals.iter().filter(|original| original.hook.is_none()))
-        .filter_map(|original| original.metadata.annotations.as_ref()?.get(SYNC_WAVE)?.parse::<i32>().ok())
-        .map(i64::from);
+    let of_jobs = input.originals.iter().filter(|job| job.hook.is_none()).map(|job| sync_wave(&job.metadata));
     let waves_at =
         |stage: Stage| all.iter().filter(move |it| it.tool == Tool::ArgoCd && it.stage == stage).map(|it| it.weight);
     let ordinary: Vec<i64> = of_others.chain(of_jobs).chain(waves_at(Stage::During)).collect();
