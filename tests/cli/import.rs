@@ -132,7 +132,8 @@ fn what_is_no_job_is_refused_with_its_cause() {
 fn with_several_containers_it_asks_which_is_the_command() {
     let two = job_with_pod("containers: [{name: monitor, image: m}, {name: backup, image: b}]");
     let annotated = "spec: {template: {metadata: {annotations: {kubectl.kubernetes.io/default-container: monitor}}}}";
-    for unanswered in [import("", &[two.clone()]), import("", &[merged(two.clone(), annotated)])] {
+    for object in [two.clone(), merged(two.clone(), annotated)] {
+        let unanswered = import("", &[object]);
         assert_refused(&unanswered, "monitor, backup is the command? Name it with --container a=NAME");
         assert_eq!(unanswered.out, "");
     }
