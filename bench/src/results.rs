@@ -105,7 +105,7 @@ impl Results {
             cores: thread::available_parallelism()?.get(),
             kubernetes: String::new(),
             build: build.unwrap_or_default().to_string_lossy().into(),
-            rate_limit: (!options.reuse).then(|| env::var("CLUSTER_QPS").unwrap_or_else(|_| "1000".into())),
+            rate_limit: (!options.reuse).then(|| env::var("CLUSTER_QPS").unwrap_or_else(|_| "20".into())),
             repeats: options.repeats.get(),
             shrink: options.shrink.get(),
         };

@@ -11,7 +11,7 @@ use serde::{Deserialize, de::IntoDeserializer};
 
 use crate::api::{CommandPhase, Ending, Reason};
 
-/// The condition that names the one pod that may start. Its message is the pod's UID and a digest of its images.
+/// The condition that names the one pod that may start. Its message is the pod's UID and two digests of its images.
 const PERMITTED: &str = "baton.run/PodPermitted";
 /// The condition of an attempt in which a container ended. Its message is the exit code.
 const EXITED: &str = "baton.run/Exited";
@@ -23,8 +23,10 @@ const NEVER_STARTED: &str = "baton.run/NeverStarted";
 pub struct Permit {
     /// The pod's UID.
     pub pod_uid: String,
-    /// A digest of the images that it had.
+    /// A digest of the images that it had, as they were spelled.
     pub images: String,
+    /// The same in their short form, which can be compared with what a runtime reports.
+    pub short_images: String,
 }
 
 /// How an attempt ended.
@@ -95,8 +97,8 @@ pub fn holding<'a>(status: &'a JobStatus, kind: &str) -> Option<&'a JobCondition
 
 /// The permit in a status.
 pub fn permit(status: &JobStatus) -> Option<Permit> {
-    let (pod_uid, images) = holding(status, PERMITTED)?.message.as_deref()?.split_once(' ')?;
-    Some(Permit { pod_uid: pod_uid.into(), images: images.into() })
+    let mut words = holding(status, PERMITTED)?.message.as_deref()?.split(' ').map(str::to_owned);
+    Some(Permit { pod_uid: words.next()?, images: words.next()?, short_images: words.next()? })
 }
 
 /// The result in a final status.
@@ -138,7 +140,7 @@ fn ending_of(failed: &JobCondition) -> Ending {
 }
 
 fn permit_condition(permit: &Permit, at: Timestamp) -> JobCondition {
-    condition(PERMITTED, "PodCreated", &format!("{} {}", permit.pod_uid, permit.images), at)
+    condition(PERMITTED, "PodCreated", &format!("{} {} {}", permit.pod_uid, permit.images, permit.short_images), at)
 }
 
 fn condition(kind: &str, reason: &str, message: &str, at: Timestamp) -> JobCondition {
@@ -159,7 +161,7 @@ mod tests {
     #[test]
     fn a_result_and_its_permit_are_read_as_they_were_written() {
         let at: Timestamp = "2027-01-01T00:00:00Z".parse().unwrap();
-        let given = Permit { pod_uid: "uid".into(), images: "digest".into() };
+        let given = Permit { pod_uid: "uid".into(), images: "one".into(), short_images: "two".into() };
         let exited = |ending, code| AttemptResult { ending, exit_code: Some(code), at: Some(at), never_started: false };
         let results = [
             exited(Ending::SUCCEEDED, 3),

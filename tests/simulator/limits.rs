@@ -53,7 +53,7 @@ fn outputs_are_shown_and_kept_up_to_their_limits() {
 
 #[test]
 fn an_output_gives_at_most_ten_thousand_items_of_which_a_thousand_are_open() {
-    for (count, reason, jobs) in [(10_000, Some(Reason::PodNotStarting), 1000), (10_001, Some(Reason::InputInvalid), 0)]
+    for (count, reason, jobs) in [(10_000, Some(Reason::Unschedulable), 1000), (10_001, Some(Reason::InputInvalid), 0)]
     {
         let mut sim = calm();
         sim.kubernetes.fixed_output = Some(json!(vec![0; count]).to_string());

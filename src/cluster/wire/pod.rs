@@ -116,6 +116,7 @@ struct Condition {
 #[serde(rename_all = "camelCase", default)]
 struct ContainerStatus {
     name: String,
+    image: String,
     #[serde(rename = "containerID")]
     container_id: String,
     restart_count: u32,
@@ -167,7 +168,9 @@ impl Pod {
             held: meta.finalizers.iter().any(|name| name == keys::POD_FINALIZER),
             gated: spec.scheduling_gates.iter().any(|gate| gate.name == keys::POD_GATE),
             signature: meta.annotations.get(keys::PERMIT).cloned(),
-            images: self.images(),
+            images: digest_of(self.declared().map(|container| container.image.as_str())),
+            short_images: digest_of(self.declared().map(|container| short_form(&container.image))),
+            reported_images: digest_of(self.declared().filter_map(|it| self.status_of(it)).map(|it| short_form(&it.image))),
             grace: seconds(spec.termination_grace_period_seconds),
             deadline: spec.active_deadline_seconds.map(seconds),
             marks_stops: main
@@ -202,9 +205,9 @@ impl Pod {
         self.spec.init_containers.iter().chain(&self.spec.containers)
     }
 
-    fn images(&self) -> String {
-        let images: Vec<&[u8]> = self.declared().map(|container| container.image.as_bytes()).collect();
-        digest::hex(digest::hash(&images), 8)
+    fn status_of(&self, container: &Container) -> Option<&ContainerStatus> {
+        let mut statuses = self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
+        statuses.find(|status| status.name == container.name)
     }
 
     /// Baton's own volumes are in memory, and have no limit that the kubelet measures.
@@ -214,9 +217,8 @@ impl Pod {
     }
 
     fn containers(&self) -> Vec<ContainerView> {
-        let statuses = || self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
         let view = |(position, container): (usize, &Container)| {
-            let status = statuses().find(|status| status.name == container.name);
+            let status = self.status_of(container);
             let role = match container.restart_policy.as_str() {
                 _ if position >= self.spec.init_containers.len() => ContainerRole::App,
                 "Always" => ContainerRole::Sidecar,
@@ -256,6 +258,17 @@ impl ContainerStatus {
             (None, None) => ContainerState::Waiting(self.state.waiting.as_ref().and_then(obstacle)),
         }
     }
+}
+
+fn digest_of<'a>(images: impl Iterator<Item = &'a str>) -> String {
+    digest::hex(digest::hash(&images.map(str::as_bytes).collect::<Vec<_>>()), 8)
+}
+
+/// A runtime reports an image with the default registry and tag filled in.
+fn short_form(image: &str) -> &str {
+    let name = image.strip_suffix(":latest").unwrap_or(image);
+    let name = name.strip_prefix("docker.io/").unwrap_or(name);
+    name.strip_prefix("library/").unwrap_or(name)
 }
 
 fn exit(state: &State) -> Exit {

@@ -71,7 +71,13 @@ fn alteration(attempt: &Attempt, pod: &PodView) -> Option<&'static str> {
     }
     let job = attempt.launch.job.as_ref();
     match (job.and_then(|job| job.permit.as_ref()), job) {
-        (Some(permit), _) => (permit.images != pod.images).then_some("an image of its pod was edited"),
+        (Some(permit), _) => {
+            // An edit that stops a running container leaves the hook's mark, and one before the start shows in the status.
+            let ended_unharmed = pod.main_exit().is_some_and(|exit| !exit.told_to_stop)
+                && (pod.marks_stops || pod.status_is_behind)
+                && pod.reported_images == permit.short_images;
+            (permit.images != pod.images && !ended_unharmed).then_some("an image of its pod was edited")
+        }
         // Format 1 has no permits: its operator let one of the Job controller's pods through the gate.
         (None, _) if pod.generated && job.is_none_or(|job| job.task_uid.is_none()) => None,
         (None, Some(_)) => Some("someone else let its pod start"),

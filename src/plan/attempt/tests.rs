@@ -8,7 +8,6 @@ use crate::{
     api::{AttemptState, Command, StopCause, StopRequest},
     cluster::wire,
     plan::world::{JobView, Launch},
-    render::job_status::Permit,
 };
 
 /// A time, by its second.
@@ -62,7 +61,7 @@ fn launch(changes: &[&Value]) -> Launch {
     changes.iter().for_each(|change| merge(&mut pod, change));
     let mut pod = serde_json::from_value::<wire::Pod>(pod).unwrap().view();
     pod.held = true;
-    let permit = Some(Box::new(Permit { pod_uid: pod.uid.clone(), images: pod.images.clone() }));
+    let permit = Some(Box::new(pod.permit()));
     let job = JobView { uid: "job".into(), managed: true, task_uid: Some("task".into()), permit, ..JobView::default() };
     Launch { job: Some(job), pods: vec![pod], ..Launch::default() }
 }

@@ -71,6 +71,10 @@ pub fn follow(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut Command
     run.ungathered.insert(step.command.name.clone(), ungathered);
     let has_news = ended.iter().any(|(_, over)| over.ending == Ending::SUCCEEDED);
     if !step.command.outputs.is_empty() && (has_news || items.total == 0) {
+        // The arrays are written whole, so not while the results of more items are on their way.
+        if pass.is_provisional() {
+            return Err(Hold::Replan);
+        }
         match gather::gather(pass, run, step, state.stored, items.total, &mut ended) {
             Err(Hold::Wait(..)) if run.stop_for(step).is_some() => {
                 ended.iter_mut().for_each(|(_, it)| it.ending = command::unpublished())

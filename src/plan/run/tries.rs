@@ -18,7 +18,7 @@ use crate::{
     },
     render::{
         Data,
-        job_status::{self, AttemptResult, Permit},
+        job_status::{self, AttemptResult},
     },
     spec::Step,
 };
@@ -162,8 +162,7 @@ impl Follower<'_> {
 
     fn start_pod(&self, pass: &mut Pass, job: &JobView, pod: &PodView) -> Planned<()> {
         let permit = job.permit.is_none().then(|| {
-            let permit = Permit { pod_uid: pod.uid.clone(), images: pod.images.clone() };
-            let status = job_status::permitted(&permit, job.started_at.unwrap_or(pass.second()));
+            let status = job_status::permitted(&pod.permit(), job.started_at.unwrap_or(pass.second()));
             let mut patch = pods::job_status_patch(job, &status);
             // The Job must still be as it was seen: not suspended, and with no other pod's permit.
             patch["metadata"]["resourceVersion"] = job.version.to_string().into();

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::keys;
+use crate::{api::keys, render::job_status::Permit};
 
 /// A pod.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +29,10 @@ pub struct PodView {
     pub signature: Option<String>,
     /// A digest of its containers' images.
     pub images: String,
+    /// The same in their short form: without the default registry and tag.
+    pub short_images: String,
+    /// A digest of the short form of the images that its containers were made from, as its status reports them.
+    pub reported_images: String,
     /// Its `terminationGracePeriodSeconds`.
     pub grace: SignedDuration,
     /// Its `activeDeadlineSeconds`.
@@ -193,6 +197,11 @@ impl ContainerView {
 }
 
 impl PodView {
+    /// The permit that would name it as it is now.
+    pub fn permit(&self) -> Permit {
+        Permit { pod_uid: self.uid.clone(), images: self.images.clone(), short_images: self.short_images.clone() }
+    }
+
     /// The container of this name.
     pub fn container(&self, name: &str) -> Option<&ContainerView> {
         self.containers.iter().find(|container| container.name == name)
