@@ -301,6 +301,22 @@ spec:
                         type: object
                       maxItems: 1000
                       type: array
+                    job:
+                      description: >-
+                        Labels and annotations for each attempt's Job, such as the name of a Kueue
+                        queue.
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Annotations for the Job.
+                          type: object
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Labels for the Job.
+                          type: object
+                      type: object
                     name:
                       description: "The command's name: a DNS label, unique in the Task."
                       maxLength: 63
@@ -3479,6 +3495,22 @@ spec:
                     - IfNotPresent
                     - Never
                     type: string
+                  job:
+                    description: >-
+                      Labels and annotations for each attempt's Job, such as the name of a Kueue
+                      queue.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for the Job.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels for the Job.
+                        type: object
+                    type: object
                   pod:
                     description: The pod around `main`.
                     properties:
@@ -6614,7 +6646,7 @@ spec:
                       format: int32
                       type: integer
                     fingerprint:
-                      description: A keyed digest of its definition and inputs, which `resume` compares.
+                      description: A digest of its definition and inputs, which `resume` compares.
                       type: string
                     finishedAt:
                       description: When it ended.
@@ -6653,23 +6685,24 @@ spec:
                                 maximum: 2147483647
                                 minimum: 0.0
                                 type: integer
-                              lost:
-                                description: Whether its pod has vanished, so that no other pod of its Job has a say.
-                                type: boolean
                               replaced:
-                                description: How many pods were removed before they started. They spend no attempt.
+                                description: >-
+                                  How many Jobs were replaced before anything in their pods started. They spend
+                                  no attempt.
                                 format: int32
                                 maximum: 2147483647
                                 minimum: 0.0
                                 type: integer
                               retryAt:
-                                description: When the next Job is due. Unset while there is one.
+                                description: When the next Job is due, during the pause before it.
                                 format: date-time
                                 type: string
-                              stuckSince:
-                                description: Since when its Job is refused, or its result is in doubt.
-                                format: date-time
-                                type: string
+                              state:
+                                description: >-
+                                  The operator's notes on an attempt that waits or is being stopped. Their form
+                                  is not part of the API.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
                             type: object
                           description: The attempts of the other unfinished ones, by index.
                           type: object
@@ -6680,7 +6713,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         startedIndexes:
-                          description: The indexes of those on their first Job.
+                          description: The indexes of those whose first pod has been permitted to start.
                           type: string
                         succeeded:
                           description: How many succeeded.
@@ -6705,9 +6738,6 @@ spec:
                         Whether it stands for the result of an earlier run, which `resume` keeps if
                         nothing has changed.
                       type: boolean
-                    lost:
-                      description: Whether its pod has vanished, so that no other pod of its Job has a say.
-                      type: boolean
                     message:
                       description: The same, in words.
                       type: string
@@ -6730,26 +6760,30 @@ spec:
                       description: Why it waits, failed or was skipped.
                       type: string
                     replaced:
-                      description: How many pods were removed before they started. They spend no attempt.
+                      description: >-
+                        How many Jobs were replaced before anything in their pods started. They spend
+                        no attempt.
                       format: int32
                       maximum: 2147483647
                       minimum: 0.0
                       type: integer
                     retryAt:
-                      description: When the next Job is due. Unset while there is one.
+                      description: When the next Job is due, during the pause before it.
                       format: date-time
                       type: string
                     startedAt:
                       description: When its first Job was made.
                       format: date-time
                       type: string
+                    state:
+                      description: >-
+                        The operator's notes on an attempt that waits or is being stopped. Their form
+                        is not part of the API.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     stored:
                       description: Whether its outputs are in their Secret.
                       type: boolean
-                    stuckSince:
-                      description: Since when its Job is refused, or its result is in doubt.
-                      format: date-time
-                      type: string
                   required:
                   - phase
                   type: object
@@ -6958,6 +6992,28 @@ spec:
                   has seen the Task.
                 format: int64
                 type: integer
+              observedRequests:
+                description: >-
+                  The values of `baton.run/run`, `resume` and `mark-succeeded` that this status
+                  describes. An annotation changes no `generation`, so the conditions are out of
+                  date while one differs.
+                properties:
+                  approve:
+                    description: Of `baton.run/approve`.
+                    type: string
+                  cancel:
+                    description: Of `baton.run/cancel`.
+                    type: string
+                  mark-succeeded:
+                    description: Of `baton.run/mark-succeeded`.
+                    type: string
+                  resume:
+                    description: Of `baton.run/resume`.
+                    type: string
+                  run:
+                    description: Of `baton.run/run`.
+                    type: string
+                type: object
               pending:
                 description: The run that is due and has not started.
                 properties:

@@ -302,7 +302,14 @@ spec:
         && (object.metadata.?annotations[?'baton.run/launch'].hasValue()
         || oldObject != null && oldObject.metadata.?annotations[?'baton.run/launch'].hasValue())
   validations:
-    - expression: request.?subResource.orValue('') != 'status' || oldObject.spec.?managedBy.orValue('') != 'baton.run/operator'
+    - expression: >-
+        oldObject.spec.?managedBy.orValue('') != 'baton.run/operator' || request.?subResource.orValue('') != 'status'
+        || object.spec.?suspend.orValue(false)
+        && object.?status.?conditions == oldObject.?status.?conditions
+        && object.?status.?active == oldObject.?status.?active
+        && object.?status.?succeeded == oldObject.?status.?succeeded
+        && object.?status.?failed == oldObject.?status.?failed
+        && object.?status.?completionTime == oldObject.?status.?completionTime
       message: "status: only Baton's operator writes the status of a Job that it manages"
       reason: Forbidden
     - expression: oldObject == null || object.spec.?activeDeadlineSeconds == oldObject.spec.?activeDeadlineSeconds

@@ -277,6 +277,28 @@ fn a_rejected_pod_that_exits_0_is_lost() {
 }
 
 #[test]
+fn a_rejected_pod_that_is_reported_as_succeeded_is_lost() {
+    for mut case in cases() {
+        (case.sim.kubernetes.nodes.on_term, case.sim.kubernetes.nodes.forgets_rejections) = (OnTerm::Exits(0), true);
+        case.begin_running(&[RETRY]);
+        case.disrupt(Disruption::Rejection);
+        case.finish_after(60);
+        case.assert_failed("a undo", "JobLost");
+    }
+}
+
+#[test]
+fn an_image_that_is_edited_after_the_end_changes_nothing() {
+    for mut case in cases() {
+        case.begin_running(&[]);
+        case.run_until_main_has_ended();
+        case.disrupt(Disruption::ImageEdited);
+        case.finish_after(5);
+        case.assert_succeeded("a next");
+    }
+}
+
+#[test]
 fn a_pod_that_ran_on_a_lost_node_is_lost() {
     assert_is_lost(Disruption::NodeDeleted, 60, OnTerm::EndsSoon);
     assert_is_lost(Disruption::NodeOutOfService, 60, OnTerm::EndsSoon);

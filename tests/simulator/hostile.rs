@@ -48,6 +48,7 @@ impl Storm {
         let (rng, nodes, mut server) = (&mut sim.rng, &mut sim.kubernetes.nodes, sim.link.server.borrow_mut());
         nodes.version = rng.choice([Version::V1_33, Version::V1_34]).unwrap();
         nodes.on_term = rng.choice([OnTerm::EndsSoon, OnTerm::Exits(0), OnTerm::Lingers(0)]).unwrap();
+        nodes.forgets_rejections = rng.bool();
         nodes.no_shell = rng.u8(..4) == 0;
         sim.program = if nodes.no_shell || rng.bool() { "program" } else { "sh" };
         nodes.pull_takes = SignedDuration::from_secs(rng.i64(0..2));

@@ -281,7 +281,8 @@ impl Server {
             Verb::MergeStatus(patch) => self.update_job_status(&key, patch)?,
             Verb::Ungate { uid, signature } => self.update(&key, |pod| {
                 merge(&mut pod["metadata"], &json!({"uid": uid, "annotations": {"baton.run/permit": signature}}));
-                let others = list(&pod["spec"]["schedulingGates"]).iter().filter(|gate| gate["name"] != "baton.run/once");
+                let others =
+                    list(&pod["spec"]["schedulingGates"]).iter().filter(|gate| gate["name"] != "baton.run/once");
                 pod["spec"]["schedulingGates"] = others.cloned().collect();
             })?,
             Verb::SetStatus(version, status) => self.update(&key, |task| {

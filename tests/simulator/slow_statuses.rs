@@ -62,3 +62,21 @@ fn a_log_that_was_read_meanwhile_is_not_needed_again_when_the_status_conflicts()
     sim.settle();
     assert_eq!((&*sim.headline("t"), &*sim.ran()), ("Succeeded Succeeded", "c0 c1"));
 }
+
+#[test]
+fn a_lock_that_is_freed_while_a_waiter_joins_the_queue_goes_to_that_waiter() {
+    for tenths in 0..40 {
+        let mut sim = Sim::brisk();
+        sim.link.slow_statuses = (1.0, SignedDuration::from_secs(1));
+        sim.restart();
+        sim.apply("holder", "{lock: {name: l}, commands: [{name: a, args: ['0', '5']}]}");
+        run_until_started(&mut sim, 1);
+        let joins_at = sim.server().now + SignedDuration::from_millis(4000 + 100 * tenths);
+        while sim.server().now < joins_at {
+            sim.run_a_little(2);
+        }
+        sim.apply("waiter", "{lock: {name: l}, commands: [{name: b}]}");
+        sim.settle();
+        assert_eq!(sim.ran(), "a b", "joining after {tenths} tenths");
+    }
+}

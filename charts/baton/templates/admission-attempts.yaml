@@ -104,7 +104,13 @@ spec:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, jobs/status], operations: [UPDATE]}
     {{- include "baton.attemptMatch" . }}
   validations:
-    - expression: request.?subResource.orValue('') != 'status' || oldObject.spec.?managedBy.orValue('') != 'baton.run/operator'
+    {{- /* Kueue clears startTime when it preempts a Job. */}}
+    - expression: >-
+        oldObject.spec.?managedBy.orValue('') != 'baton.run/operator' || request.?subResource.orValue('') != 'status'
+        || object.spec.?suspend.orValue(false)
+        {{- range list "conditions" "active" "succeeded" "failed" "completionTime" }}
+        && object.?status.?{{ . }} == oldObject.?status.?{{ . }}
+        {{- end }}
       message: "status: only Baton's operator writes the status of a Job that it manages"
       reason: Forbidden
     {{- include "baton.keepsField" "activeDeadlineSeconds" }}

@@ -170,7 +170,9 @@ impl Pod {
             signature: meta.annotations.get(keys::PERMIT).cloned(),
             images: digest_of(self.declared().map(|container| container.image.as_str())),
             short_images: digest_of(self.declared().map(|container| short_form(&container.image))),
-            reported_images: digest_of(self.declared().filter_map(|it| self.status_of(it)).map(|it| short_form(&it.image))),
+            reported_images: digest_of(
+                self.declared().filter_map(|it| self.status_of(it)).map(|it| short_form(&it.image)),
+            ),
             grace: seconds(spec.termination_grace_period_seconds),
             deadline: spec.active_deadline_seconds.map(seconds),
             marks_stops: main

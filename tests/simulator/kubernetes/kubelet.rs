@@ -117,7 +117,9 @@ impl Kubernetes {
 
     /// Runs a running container's `preStop` hook, and sends it TERM.
     fn signal(&mut self, worker: &mut Worker, position: usize, grace: SignedDuration, now: Timestamp, rng: &mut Rng) {
-        let hook_output = self.pre_stop(worker.declared(position));
+        // A kubelet kills the containers of a pod that it has rejected without knowing their hooks.
+        let is_rejected = matches!(worker.stop, Some(Stop::Rejected(_)));
+        let hook_output = if is_rejected { "" } else { self.pre_stop(worker.declared(position)) };
         let main_runs = worker.containers.iter().any(|it| it.role == Role::Main && it.is_running());
         let container = &mut worker.containers[position];
         let State::Running { until, exit_code_on_term: on_term @ None, .. } = &mut container.state else { return };
@@ -242,6 +244,16 @@ impl Kubernetes {
         let Some(pod) = current(server, worker) else { return worker.is_running() };
         let (had_phase, now) = (is_terminal(pod), server.now);
         match worker.stop {
+            Some(stop @ Stop::Rejected(_)) if self.nodes.forgets_rejections => {
+                if !worker.is_running() {
+                    self.report(server, worker, |status, time| {
+                        pod_status::show_containers(status, worker, time);
+                        pod_status::make_up_ends(status, worker);
+                        pod_status::show_phase(status, worker, stop, time);
+                    });
+                }
+                return worker.is_running();
+            }
             Some(Stop::Rejected(at)) if now < at => worker.retry_at = Some(at),
             Some(Stop::Rejected(_)) => {
                 self.report(server, worker, |status, _| pod_status::show_rejection(status, "NodeAffinity"));

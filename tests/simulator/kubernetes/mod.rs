@@ -45,6 +45,9 @@ pub struct Nodes {
     pub agent_image_missing_until: Timestamp,
     /// The kubelet has no room for this many of the next pods.
     pub arrivals_to_reject: u32,
+    /// Once it has killed the containers of a pod that it rejected, the kubelet reports them as if they had ended by
+    /// themselves, with new conditions and no reason.
+    pub forgets_rejections: bool,
 }
 
 #[derive(Default)]
