@@ -151,6 +151,9 @@ TABLE
   refused "only Baton's operator writes the status" write_status
   let_operator get jobs/status
   write_status --as $operator
+  # A queue may clear the start time of a Job that it has suspended.
+  admin patch job x --subresource status --type merge -p '{"status": {"startTime": "2027-01-01T00:00:00Z"}}' --as $operator
+  admin patch job x --subresource status --type merge -p '{"status": {"startTime": null}}'
   admin delete job x
   job 'del(.spec.managedBy)'
   write_status
