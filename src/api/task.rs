@@ -144,8 +144,8 @@ pub enum Trigger {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Schedule {
-    /// Five fields, as in a CronJob, or a name such as `@daily`.
-    #[schemars(length(max = 256))]
+    /// Five fields, as in a CronJob, a name such as `@daily`, or an interval such as `@every 36h`.
+    #[schemars(length(max = 1024))]
     pub cron: String,
     /// An IANA name such as `Europe/Paris`. UTC by default.
     #[serde(default, skip_serializing_if = "is_default")]

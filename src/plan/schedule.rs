@@ -19,12 +19,14 @@ pub fn due(pass: &mut Pass, spec: &Compiled, mut waiting: Option<Timestamp>) -> 
     };
     if pass.status.journal.schedule_digest != timetable.digest {
         pass.status.journal.schedule_digest.clone_from(&timetable.digest);
-        pass.status.next_run_at = timetable.after(pass.now);
+        let task = pass.world.task;
+        let set_at = if task.generation == 1 { task.created_at } else { pass.now };
+        pass.status.next_run_at = timetable.after(set_at, pass.now);
     }
-    if pass.status.next_run_at.is_some_and(|next| next <= pass.now) {
-        pass.status.next_run_at = timetable.after(pass.now);
+    if let Some(reached) = pass.status.next_run_at.filter(|next| *next <= pass.now) {
+        pass.status.next_run_at = timetable.after(reached, pass.now);
         if spec.spec.concurrency_policy != ConcurrencyPolicy::Forbid || pass.status.active_run().is_none() {
-            waiting = timetable.latest(pass.now);
+            waiting = timetable.latest(reached, pass.now).or(waiting);
         }
     }
     if let Some(next) = pass.status.next_run_at {

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::api::{Cause, CommandPhase, Schedule};
+use crate::api::{Cause, CommandPhase};
 
 fn spec(yaml: &str) -> TaskSpec {
     let mut spec: TaskSpec = serde_saphyr::from_str(yaml).unwrap();
@@ -58,7 +58,7 @@ fn errors_name_the_field_and_the_cause() {
             "{schedule: {cron: '61 * * * *'}, commands: [{name: a}]}",
             "spec.schedule.cron: \"61 * * * *\" is no cron line",
         ),
-        ("{schedule: {cron: '0 0 30 2 *'}, commands: [{name: a}]}", "never comes"),
+        ("{schedule: {cron: '@every 1d'}, commands: [{name: a}]}", "@every needs a duration"),
         ("{schedule: {cron: '@daily', timeZone: Mars/Base}, commands: [{name: a}]}", "spec.schedule.timeZone"),
         ("commands: [{name: a, when: '1 +'}]", "when: is not valid CEL at line 1"),
         ("commands: [{name: a, when: '1 + 1'}]", "when: must give true or false"),
@@ -305,18 +305,4 @@ fn only_the_work_counts_as_a_change() {
     edited.params.insert("V".into(), "2".into());
     edited.commands.extend(spec("commands: [{name: bye, runOn: Delete}]").commands);
     assert_eq!(canonical::changes(&base, &edited, true), ["commands.a.image", "params.V"]);
-}
-
-#[test]
-fn schedules_run_once_across_clock_changes() {
-    let times = |cron: &str, from: &str| {
-        let schedule = Schedule { cron: cron.into(), time_zone: Some("Europe/Paris".into()), starting_deadline: None };
-        let timetable = schedule::Timetable::parse(&schedule).unwrap();
-        let times = std::iter::successors(from.parse().ok(), |time| timetable.after(*time));
-        times.skip(1).take(2).map(|time| time.to_string()).collect::<Vec<_>>()
-    };
-    assert_eq!(times("30 2 * * *", "2027-03-27T12:00:00Z"), ["2027-03-28T01:00:00Z", "2027-03-29T00:30:00Z"]);
-    assert_eq!(times("30 2 * * *", "2027-10-30T12:00:00Z"), ["2027-10-31T00:30:00Z", "2027-11-01T01:30:00Z"]);
-    assert_eq!(times("0/20 * * * *", "2027-01-01T12:00:00.5Z"), ["2027-01-01T12:20:00Z", "2027-01-01T12:40:00Z"]);
-    assert_eq!(times("@weekly", "2027-01-01T12:00:00Z"), ["2027-01-02T23:00:00Z", "2027-01-09T23:00:00Z"]);
 }

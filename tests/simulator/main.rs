@@ -18,6 +18,7 @@ mod publishing;
 mod server;
 mod sim;
 mod slow_statuses;
+mod specs;
 mod stored;
 mod triggers;
 
