@@ -62,6 +62,9 @@ pub struct CommandStatus {
     /// Whether it stands for the result of an earlier run, which `resume` keeps if nothing has changed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keepable: bool,
+    /// Whether its `when` was found true in this run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when_held: bool,
 }
 
 impl CommandStatus {

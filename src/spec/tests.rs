@@ -151,8 +151,10 @@ fn limits_hold_at_their_edge() {
 #[test]
 fn no_condition_can_stall_or_crash_the_compiler() {
     let table = [
-        (format!("{}true{}", "(".repeat(1000), ")".repeat(1000)), "not valid CEL"),
-        (format!("{}1 == 1", "1+".repeat(1000)), "Recursion limit"),
+        (format!("{}true{}", "(".repeat(1000), ")".repeat(1000)), "nested more than 32"),
+        (format!("{}1 == 1", "1+".repeat(1000)), "nested more than 32"),
+        (format!("{}1", "a?b:".repeat(500)), "when: "),
+        (format!("{}true", "[".repeat(2000)), "not valid CEL"),
         (format!("{}true", "[1]in".repeat(250)), "when: "),
         (format!("{}true", "''in".repeat(500)), "when: "),
         (format!("run{} == 1", ".a".repeat(1000)), "when: "),

@@ -1,5 +1,6 @@
 //! What a spec's schedule, conditions and defaults make the operator do.
 
+use baton_operator::api::Phase;
 use jiff::SignedDuration;
 use serde_json::json;
 
@@ -33,4 +34,26 @@ fn a_stored_time_that_the_line_does_not_name_starts_no_run() {
     sim.restart();
     sim.run_for(2 * HOUR);
     assert_eq!((&*sim.ran(), sim.status("t").next_run_at), ("", Some(next)));
+}
+
+#[test]
+fn conditions_that_need_several_turns_are_all_evaluated() {
+    let mut sim = Sim::stormy();
+    let when = format!("run.number == 1 && [{}].exists(x, params.B == '')", ["1"; 60].join(","));
+    let commands: Vec<_> = (0..6).map(|index| json!({"name": format!("c{index}"), "when": when})).collect();
+    sim.apply_value("t", json!({"params": {"B": "b".repeat(100_000)}, "commands": commands}));
+    sim.settle();
+    assert_eq!((sim.status("t").phase, &*sim.ran()), (Some(Phase::Succeeded), ""));
+}
+
+#[test]
+fn costly_conditions_of_waiting_commands_leave_a_turn_for_the_others() {
+    let mut sim = Sim::stormy();
+    let when = format!("run.number == 1 && [{}].all(x, params.B != '')", ["1"; 60].join(","));
+    let missing = json!([{"name": "IN", "secret": {"name": "missing", "key": "k"}}]);
+    let waiting = |name: &str| json!({"name": name, "when": when, "inputs": missing});
+    let commands = [waiting("a"), waiting("b"), json!({"name": "c", "when": when}), waiting("d"), waiting("e")];
+    sim.apply_value("t", json!({"params": {"B": "b".repeat(100_000)}, "commands": commands}));
+    sim.run_for(60);
+    assert_eq!(sim.ran(), "c");
 }

@@ -39,13 +39,15 @@ pub fn pass(pass: &mut Pass, run: &mut Going, index: usize, state: &mut CommandS
         Some(Reason::WaitingForSlot | Reason::Suspended) => launch::await_slot(pass, run)?,
         _ => {}
     }
-    if !holds(pass, run, step)? {
+    if !state.when_held && !holds(pass, run, step)? {
         if state.keepable && state.fingerprint != step.digest {
             return forget(pass, state);
         }
         state.fingerprint.clone_from(&step.digest);
         return Err(Hold::End(Ending::new(CommandPhase::Skipped, Reason::WhenFalse, "when is false")));
     }
+    // Evaluating it again at each pass could use up every turn before later commands are reached.
+    state.when_held = step.when.is_some();
     let inputs = inputs::resolve(pass, run, step)?;
     if state.keepable {
         if state.fingerprint != inputs.fingerprint || !step.needs.iter().all(|&need| is_as_before(&run.states[need])) {
@@ -98,6 +100,9 @@ fn ruled_out(run: &Going, step: &Step) -> Option<Ending> {
 
 fn holds(pass: &mut Pass, run: &mut Going, step: &Step) -> Planned<bool> {
     let Some(condition) = &step.when else { return Ok(true) };
+    if run.turn.is_over() {
+        return await_turn(pass);
+    }
     let commands =
         all(condition.commands.iter().filter_map(|name| Some((name, run.spec.index(name)?))).map(|(name, index)| {
             let outputs = inputs::outputs_of(pass, run, index)?.cloned().unwrap_or_default();
@@ -115,11 +120,13 @@ fn holds(pass: &mut Pass, run: &mut Going, step: &Step) -> Planned<bool> {
     };
     match run.turn.evaluate(condition, &facts) {
         Some(holds) => holds.or_else(|why| fail(Reason::WhenError, format!("when: {why}"))),
-        None => {
-            pass.wake(pass.now);
-            wait(Reason::WaitingForSlot, "waiting for its turn to evaluate when")
-        }
+        None => await_turn(pass),
     }
+}
+
+fn await_turn(pass: &mut Pass) -> Planned<bool> {
+    pass.wake(pass.now);
+    wait(Reason::WaitingForSlot, "waiting for its turn to evaluate when")
 }
 
 /// Whether a command has the same result as in the run that is resumed.

@@ -1,16 +1,22 @@
 //! `when`: CEL conditions, checked before a run and bounded in size and cost.
 
+mod cost;
+mod pattern;
+#[cfg(test)]
+mod tests;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, LazyLock},
-    time::{Duration, Instant},
 };
 
 use cel::{
-    Context, Deadline, Env, ExecutionError, IdedExpr, RuntimeOptions, Value,
+    Context, Env, ExecutionError, IdedExpr, RuntimeOptions, Value,
     common::ast::{EntryExpr, Expr, LiteralValue, operators},
+    parser::pratt_parser::{Lexer, PrattParser, TokenKind},
 };
 
+use self::cost::{MAX_COST, Meter, OPERATION};
 use super::{problem::Problems, validate::Scope};
 use crate::api::{Cause, CommandPhase};
 
@@ -23,16 +29,19 @@ const MAX_ITERATIONS: u64 = 1000;
 /// The most variables that may be joined into one string, list or map.
 const MAX_WEIGHT: u32 = 16;
 const MAX_PATTERNS: u32 = 8;
-/// Only a loop over very large values can reach this; the other limits are met first.
-const MAX_TIME: Duration = Duration::from_millis(500);
-const TURN: Duration = Duration::from_millis(100);
+/// The most unknown names that are reported for one condition.
+const MOST_MISTAKES: usize = 10;
+/// A turn ends once its conditions have cost this much.
+const TURN_COST: usize = MAX_COST / 2;
+/// How many bytes of outputs are gathered for the cost of handling one.
+const BYTES_GATHERED: usize = 8;
 
 const RUN_FIELDS: [&str; 4] = ["number", "cause", "succeededBefore", "previousParams"];
 const COMMAND_FIELDS: [&str; 3] = ["phase", "exitCode", "outputs"];
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
-    env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS).with_interrupt_check_frequency(1));
+    env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
     Arc::new(env)
 });
 
@@ -40,24 +49,41 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 #[derive(Debug)]
 pub struct Condition {
     source: String,
+    /// The expression, instrumented to count its cost.
     expression: IdedExpr,
+    /// How many operations it has outside its loops.
+    operations: usize,
+    /// Each variable that it reads, with the fields that it takes from it.
+    reads: BTreeSet<Vec<String>>,
     /// The commands that it names.
     pub commands: BTreeSet<String>,
 }
 
-/// The time that one Task may spend on conditions before other Tasks get their turn.
+/// What one Task has spent on conditions since other Tasks had their turn.
 #[derive(Default)]
-pub struct Turn(Duration);
+pub struct Turn {
+    spent: usize,
+}
 
 impl Turn {
+    /// Whether further conditions must wait for the Task's next turn.
+    pub fn is_over(&self) -> bool {
+        self.spent >= TURN_COST
+    }
+
     /// Evaluates a condition, unless the turn is over.
     pub fn evaluate(&mut self, condition: &Condition, facts: &Facts) -> Option<Result<bool, String>> {
-        (self.0 < TURN).then(|| {
-            let start = Instant::now();
-            let result = condition.holds(facts);
-            self.0 += start.elapsed();
-            result
-        })
+        if self.is_over() {
+            return None;
+        }
+        let meter = Meter::default();
+        let variables = condition.variables(facts);
+        let outputs = facts.commands.values().flat_map(|command| command.outputs.values());
+        let gathered = outputs.map(Vec::len).sum::<usize>() / BYTES_GATHERED;
+        self.spent += gathered + variables.cost + condition.operations * OPERATION;
+        let result = condition.evaluate(variables, &meter);
+        self.spent += meter.spent();
+        Some(result)
     }
 }
 
@@ -85,29 +111,27 @@ pub struct CommandFacts {
     pub outputs: BTreeMap<String, Vec<u8>>,
 }
 
+/// The facts that a condition reads, as CEL's values.
+struct Variables {
+    params: Value,
+    run: Value,
+    commands: Value,
+    /// What it cost to copy them.
+    cost: usize,
+}
+
 impl Condition {
     /// Evaluates it. An error quotes no output.
     pub fn holds(&self, facts: &Facts) -> Result<bool, String> {
-        let texts = |map: &BTreeMap<String, String>| object(map.iter().map(|(name, text)| (name, text.clone().into())));
-        let bytes = |value: &[u8]| str::from_utf8(value).map_or_else(|_| value.to_vec().into(), Value::from);
-        let run = [
-            i64::from(facts.number).into(),
-            format!("{:?}", facts.cause).into(),
-            facts.previous_params.is_some().into(),
-            texts(facts.previous_params.unwrap_or(&BTreeMap::new())),
-        ];
-        let command = |command: &CommandFacts| {
-            let outputs = object(command.outputs.iter().map(|(name, value)| (name, bytes(value))));
-            let exit_code = i64::from(command.exit_code.unwrap_or(-1));
-            object(COMMAND_FIELDS.into_iter().zip([format!("{:?}", command.phase).into(), exit_code.into(), outputs]))
-        };
-        let deadline = Deadline::after(MAX_TIME);
+        self.evaluate(self.variables(facts), &Meter::default())
+    }
+
+    fn evaluate(&self, variables: Variables, meter: &Meter) -> Result<bool, String> {
         let mut context = Context::with_env(ENV.clone());
-        context.set_interrupt(&deadline);
-        context.add_variable_from_value("params", texts(facts.params));
-        context.add_variable_from_value("run", object(RUN_FIELDS.into_iter().zip(run)));
-        context
-            .add_variable_from_value("commands", object(facts.commands.iter().map(|(name, it)| (name, command(it)))));
+        meter.install(&mut context).map_err(|error| error.to_string())?;
+        context.add_variable_from_value("params", variables.params);
+        context.add_variable_from_value("run", variables.run);
+        context.add_variable_from_value("commands", variables.commands);
         match context.resolve(&self.expression) {
             Ok(Value::Bool(holds)) => Ok(holds),
             Ok(other) => Err(format!("must give true or false, not a {}", other.type_of())),
@@ -115,15 +139,55 @@ impl Condition {
         }
     }
 
+    /// Params and outputs can be large, so only those that the condition can reach are copied.
+    fn variables(&self, facts: &Facts) -> Variables {
+        let mut cost = 0;
+        let mut copy = |path: &[&str], values: &mut dyn Iterator<Item = (&String, &[u8])>| {
+            let reaches = self.reaches(path);
+            object(values.filter(|(name, _)| reaches(name)).map(|(name, value)| {
+                cost += OPERATION + value.len();
+                (name, str::from_utf8(value).map_or_else(|_| value.to_vec().into(), Value::from))
+            }))
+        };
+        let params = copy(&["params"], &mut facts.params.iter().map(|(name, text)| (name, text.as_bytes())));
+        let mut previous = facts.previous_params.into_iter().flatten().map(|(name, text)| (name, text.as_bytes()));
+        let run = [
+            i64::from(facts.number).into(),
+            format!("{:?}", facts.cause).into(),
+            facts.previous_params.is_some().into(),
+            copy(&["run", "previousParams"], &mut previous),
+        ];
+        let commands = object(facts.commands.iter().map(|(name, command)| {
+            let mut outputs = command.outputs.iter().map(|(name, value)| (name, value.as_slice()));
+            let fields = [
+                format!("{:?}", command.phase).into(),
+                i64::from(command.exit_code.unwrap_or(-1)).into(),
+                copy(&["commands", name, "outputs"], &mut outputs),
+            ];
+            (name, object(COMMAND_FIELDS.into_iter().zip(fields)))
+        }));
+        Variables { params, run: object(RUN_FIELDS.into_iter().zip(run)), commands, cost }
+    }
+
+    /// Tells whether the condition can reach a key of the map at `path`.
+    fn reaches(&self, path: &[&str]) -> impl Fn(&str) -> bool + use<'_> {
+        let along_path = self.reads.iter().filter(|chain| chain.iter().zip(path).all(|(read, name)| read == name));
+        // `None` stands for a chain that ends before it names a key, and so reads them all.
+        let keys: BTreeSet<Option<&str>> = along_path.map(|chain| chain.get(path.len()).map(String::as_str)).collect();
+        move |key| keys.contains(&None) || keys.contains(&Some(key))
+    }
+
     fn describe(&self, error: &ExecutionError) -> String {
         match error {
+            ExecutionError::Interrupted => {
+                format!("costs too much to evaluate (over {MAX_COST}); use smaller values or a simpler pattern")
+            }
             _ if self.commands.is_empty() => error.to_string(),
             ExecutionError::NoSuchKey(key) if self.source.contains(key.as_str()) => error.to_string(),
             ExecutionError::NoSuchKey(_) => "a key that it computes does not exist".into(),
             ExecutionError::FunctionError { function, .. } => format!("{function}() cannot take the value that it got"),
             ExecutionError::NoSuchOverload(_)
             | ExecutionError::UnexpectedType { .. }
-            | ExecutionError::Interrupted
             | ExecutionError::IterationBudgetExceeded { .. } => error.to_string(),
             _ => "an operator cannot take the values that it got".into(),
         }
@@ -145,20 +209,22 @@ pub(super) fn compile_all(scope: &Scope, problems: &mut Problems) -> Vec<Option<
 
 fn compile(source: &str, path: &str, scope: &Scope, turn: &mut Turn, problems: &mut Problems) -> Option<Condition> {
     let mut survey = Survey::default();
-    let expression = (parse(source).and_then(|expression| survey.weigh(&expression, 0).map(|_| expression)))
+    let mut expression = (parse(source).and_then(|expression| survey.weigh(&expression, 0).map(|_| expression)))
         .map_err(|why| problems.add(path, why))
         .ok()?;
     let mut commands = BTreeSet::new();
-    let mut sound = true;
+    let mut mistakes = 0;
     for chain in &survey.chains {
         let mut expect = |what: &str, name: &str, known: Vec<&str>| {
             if !known.contains(&name) {
-                sound = false;
-                problems.unknown(path, what, name, known);
+                mistakes += 1;
+                if mistakes <= MOST_MISTAKES {
+                    problems.unknown(path, what, name, known);
+                }
             }
         };
         match chain.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
-            ["params", name, ..] if !survey.tests_presence => {
+            ["params", name, ..] if !survey.tests_presence && !scope.spec.params.contains_key(*name) => {
                 expect("param", name, scope.spec.params.keys().map(String::as_str).collect());
             }
             ["run", field, ..] => expect("field of run called", field, RUN_FIELDS.into()),
@@ -174,7 +240,7 @@ fn compile(source: &str, path: &str, scope: &Scope, turn: &mut Turn, problems: &
                 }
             }
             ["commands"] => {
-                sound = false;
+                mistakes += 1;
                 problems.add(path, "must name each command that it reads: commands.build, or commands['db-backup']");
             }
             [root, ..] => expect("variable", root, vec!["params", "run", "commands"]),
@@ -182,8 +248,9 @@ fn compile(source: &str, path: &str, scope: &Scope, turn: &mut Turn, problems: &
         }
     }
     let fixed = commands.is_empty() && !survey.chains.iter().any(|chain| chain[0] == "run");
-    let condition = Condition { source: source.to_owned(), expression, commands };
-    if sound && fixed {
+    let operations = cost::instrument(&mut expression);
+    let condition = Condition { source: source.to_owned(), expression, operations, reads: survey.chains, commands };
+    if mistakes == 0 && fixed {
         let params = &scope.spec.params;
         let facts =
             Facts { params, number: 1, cause: Cause::Created, previous_params: None, commands: BTreeMap::new() };
@@ -196,17 +263,37 @@ fn parse(source: &str) -> Result<IdedExpr, String> {
     if source.chars().count() > MAX_LENGTH {
         return Err(format!("is longer than {MAX_LENGTH} characters"));
     }
-    ENV.parser().max_recursion_depth(MAX_DEPTH).parse(source).map_err(|errors| match errors.errors.first() {
+    if parentheses_depth(source) > MAX_DEPTH {
+        return Err(format!("is nested more than {MAX_DEPTH} deep"));
+    }
+    // The default parser is many times slower, and a spec can hold 900 KiB of conditions.
+    let parser = PrattParser::new().enable_optional_syntax(true).max_recursion_depth(MAX_DEPTH);
+    parser.parse(source).map_err(|errors| match errors.errors.first() {
         Some(error) => format!("is not valid CEL at line {}, column {}: {}", error.pos.0, error.pos.1, error.msg),
         None => "is not valid CEL".into(),
     })
+}
+
+/// Parentheses leave no trace in the parsed expression, so their depth is taken from the tokens.
+fn parentheses_depth(source: &str) -> u16 {
+    let mut lexer = Lexer::new(source);
+    let (mut depth, mut deepest) = (0_u16, 0);
+    loop {
+        match lexer.lex().kind {
+            TokenKind::TokLeftParen => depth += 1,
+            TokenKind::TokRightParen => depth = depth.saturating_sub(1),
+            TokenKind::TokEnd | TokenKind::TokError => return deepest,
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
 }
 
 /// What a walk over an expression finds.
 #[derive(Default)]
 struct Survey {
     /// Each free variable with the fields that are taken from it: `commands`, `build`, `phase`.
-    chains: Vec<Vec<String>>,
+    chains: BTreeSet<Vec<String>>,
     /// It asks whether a param exists, so it may name one that does not.
     tests_presence: bool,
     patterns: u32,
@@ -219,12 +306,12 @@ impl Survey {
         if depth > MAX_DEPTH {
             return Err(format!("is nested more than {MAX_DEPTH} deep"));
         }
-        if let Some(chain) = self.chain(node) {
+        if let Some(chain) = self.chain(node, MAX_DEPTH) {
             return Ok(match self.bound.iter().rev().find(|(name, _)| *name == chain[0]) {
                 Some((_, weight)) => *weight,
                 None if is_type_name(&chain[0]) => 0,
                 None => {
-                    self.chains.push(chain);
+                    self.chains.insert(chain);
                     1
                 }
             });
@@ -274,8 +361,8 @@ impl Survey {
         nodes.map(|node| self.weigh(node, depth + 1)).sum()
     }
 
-    /// The names in `a.b['c']`, if the expression is no more than that.
-    fn chain(&mut self, node: &IdedExpr) -> Option<Vec<String>> {
+    /// The names in `a.b['c']`, if the expression is no more than that and has at most `most_fields`.
+    fn chain(&mut self, node: &IdedExpr, most_fields: u16) -> Option<Vec<String>> {
         let (operand, field) = match &node.expr {
             Expr::Ident(name) => return Some(vec![name.clone()]),
             Expr::Select(select) => {
@@ -290,7 +377,7 @@ impl Survey {
             },
             _ => return None,
         };
-        let mut chain = self.chain(operand)?;
+        let mut chain = self.chain(operand, most_fields.checked_sub(1)?)?;
         chain.push(field);
         Some(chain)
     }
