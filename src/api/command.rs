@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, Input, Output, OutputRef, Publish, Settings, is_default};
+use super::{Duration, Input, List, Output, OutputRef, Publish, Settings, is_default};
 
 /// The most items that one `forEach` may have.
 pub const MAX_ITEMS: usize = 10_000;
@@ -96,13 +96,14 @@ pub struct Retry {
     /// The longest pause. By default 5m, or `backoff` if that is longer.
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_backoff: Option<Duration>,
-    /// Retry an `Error` only with one of these exit codes. Any by default.
+    /// Retry an `Error` only with one of these exit codes. Any, if it is left out or empty.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(inner(range(min = 0, max = 255)))]
-    pub exit_codes: Vec<i32>,
-    /// Retry only these kinds of failure: `Error`, `Timeout`, `Disruption`. All by default.
+    #[schemars(with = "Vec<i32>", inner(range(min = 0, max = 255)))]
+    pub exit_codes: List<i32>,
+    /// Retry only these kinds of failure: `Error`, `Timeout`, `Disruption`. All, if it is left out or empty.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub causes: Vec<RetryCause>,
+    #[schemars(with = "Vec<RetryCause>")]
+    pub causes: List<RetryCause>,
 }
 
 /// A kind of failure that can be retried.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Duration, Retry, is_default,
+    Duration, List, Retry, is_default,
     schema::{OtherPodFields, core},
 };
 
@@ -27,7 +27,8 @@ pub struct Settings {
     pub image_pull_policy: Option<String>,
     /// The program and its first arguments. With no `command` or `script`, the image's entrypoint runs.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub command: Vec<String>,
+    #[schemars(with = "Vec<String>")]
+    pub command: List<String>,
     /// Arguments to the `command`, `script` or entrypoint.
     #[serde(default, skip_serializing_if = "is_default")]
     pub args: Option<Vec<String>>,
@@ -37,11 +38,11 @@ pub struct Settings {
     /// Environment variables, as in a container.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "core::<Vec<core_v1::EnvVar>>")]
-    pub env: Vec<Value>,
+    pub env: List<Value>,
     /// Sources of environment variables, as in a container.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "core::<Vec<core_v1::EnvFromSource>>")]
-    pub env_from: Vec<Value>,
+    pub env_from: List<Value>,
     /// CPU and memory, as in a container.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "core::<core_v1::ResourceRequirements>")]
@@ -49,7 +50,7 @@ pub struct Settings {
     /// Mounts of `pod.volumes`, as in a container.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "core::<Vec<core_v1::VolumeMount>>")]
-    pub volume_mounts: Vec<Value>,
+    pub volume_mounts: List<Value>,
     /// The container's security context.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "core::<core_v1::SecurityContext>")]
@@ -96,11 +97,11 @@ pub struct Pod {
     /// Containers that run to their end, in order, before `main`.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "core::<Vec<core_v1::Container>>")]
-    pub init_containers: Vec<Value>,
+    pub init_containers: List<Value>,
     /// Containers that start before the init containers and are stopped when `main` ends.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "core::<Vec<core_v1::Container>>")]
-    pub sidecars: Vec<Value>,
+    pub sidecars: List<Value>,
     /// The other fields of a pod's spec.
     #[serde(flatten)]
     #[schemars(with = "OtherPodFields")]

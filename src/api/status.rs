@@ -331,6 +331,12 @@ pub struct Journal {
     /// The digest of the latest run's whole spec, but for `suspend` and retention.
     #[serde(skip_serializing_if = "is_default")]
     pub spec_digest: String,
+    /// As `work_digest`, and it also sees empty lists that override defaults, and changes of order.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exact_work_digest: Option<String>,
+    /// The same for `spec_digest`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exact_spec_digest: Option<String>,
     /// The digest of the schedule that `nextRunAt` comes from.
     #[serde(skip_serializing_if = "is_default")]
     pub schedule_digest: String,

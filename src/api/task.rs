@@ -30,7 +30,7 @@ pub struct TaskSpec {
     #[schemars(length(min = 1, max = MAX_COMMANDS))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub commands: Vec<Command>,
-    /// Settings for every command. The command's own win; maps and named lists merge.
+    /// Settings for every command. The command's own win; maps and named lists merge, and `[]` clears a list.
     #[serde(default, skip_serializing_if = "is_default")]
     pub defaults: Settings,
     /// Values that every command gets as environment variables.

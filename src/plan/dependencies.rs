@@ -137,8 +137,7 @@ fn one<'a>(
         declares_outputs(spec, upstream)?;
     }
     let older = pass.status.journal.changed_at.is_some_and(|changed| success.at < changed);
-    let edited =
-        matches!(cause, Cause::Created | Cause::SpecChange) || pass.status.journal.spec_digest != spec.spec_digest;
+    let edited = matches!(cause, Cause::Created | Cause::SpecChange) || !spec.is_spec_of(&pass.status.journal);
     if entry.match_params.is_empty() && (older && edited || matches!(cause, Cause::DependencyRun | Cause::InputChange))
     {
         settle(pass, &name, success.at)?;

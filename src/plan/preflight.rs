@@ -51,7 +51,7 @@ fn dry_run(pass: &mut Pass, index: usize, command: &Command) -> Planned<()> {
     };
     let mut job = attempt.render(&pass.world.settings.render).job;
     // Without Baton's own variables, the indexes in a refusal are those of the spec.
-    job["spec"]["template"]["spec"]["containers"][0]["env"] = command.settings.env.clone().into();
+    job["spec"]["template"]["spec"]["containers"][0]["env"] = command.settings.env.to_vec().into();
     match pass.attempt(Write::Check(Kind::JOB, job))? {
         Err(refusal) if refusal.is_invalid() => {
             // An admission policy answers like this too, and may be changed.

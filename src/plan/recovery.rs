@@ -29,7 +29,7 @@ pub fn recover(pass: &mut Pass) -> Planned<()> {
         (Some((saved, _)), _) if never_began(pass, &saved) || is_torn_down(&saved) => begin(pass),
         (Some((saved, record)), _) if saved.run_number() >= pass.status.run_number() => {
             // Anyone who can write Secrets can write a record, so only the Task's own spec is run.
-            let same_spec = pass.world.spec.as_ref().is_ok_and(|spec| spec.spec_digest == saved.journal.spec_digest);
+            let same_spec = pass.world.spec.as_ref().is_ok_and(|spec| spec.is_spec_of(&saved.journal));
             pass.status = saved;
             return restore(pass, record.parked && same_spec);
         }

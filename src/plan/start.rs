@@ -176,8 +176,7 @@ fn open(pass: &mut Pass, spec: &Compiled, mut record: Record, beginning: Beginni
     status.journal.past_unknown = false;
     status.journal.never_ran = false;
     status.journal.owed = None;
-    status.journal.work_digest.clone_from(&spec.work_digest);
-    status.journal.spec_digest.clone_from(&spec.spec_digest);
+    spec.record_digests(&mut status.journal);
     Ok(())
 }
 

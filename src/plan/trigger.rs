@@ -16,8 +16,7 @@ pub fn edit_cause(status: &TaskStatus, spec: &Compiled) -> Option<Cause> {
     }
     let Some(run) = &status.run else { return Some(Cause::Created) };
     let unsuccessful = matches!(run.outcome, Some(Outcome::Failed | Outcome::Cancelled));
-    let changed = spec.work_digest != status.journal.work_digest
-        || unsuccessful && spec.spec_digest != status.journal.spec_digest;
+    let changed = !spec.has_work_of(&status.journal) || unsuccessful && !spec.is_spec_of(&status.journal);
     changed.then_some(Cause::SpecChange)
 }
 
@@ -51,6 +50,7 @@ pub(super) fn assess(pass: &mut Pass) -> Planned<()> {
     let (mut edit, mut outside) = (None, Ok(None));
     if let Ok(spec) = pass.world.spec {
         scheduled_for = schedule::due(pass, spec, scheduled_for);
+        spec.complete_digests(&mut pass.status.journal);
         edit = edit_cause(&pass.status, spec);
         outside = watched::changed(pass, spec);
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 use serde_json::{Map, Value, json};
 
-use super::merge::merged;
+use super::{digest, merge::Merge};
 use crate::api::{Command, Duration, RunOn, TaskSpec, defaults};
 
 /// What only says how a command runs.
@@ -58,8 +58,12 @@ pub struct Forms {
 impl Forms {
     /// The forms of a spec.
     pub fn of(spec: &TaskSpec) -> Self {
-        let commands: Vec<Command> = spec.commands.iter().map(|command| merged(&spec.defaults, command)).collect();
-        Self::of_merged(spec, &commands)
+        Self::of_merged(spec, &Merge::Exact.commands(spec))
+    }
+
+    /// The digests of `work` and of `whole`.
+    pub(super) fn digests(&self) -> (String, String) {
+        (digest::of_json(&self.work), digest::of_json(&self.whole))
     }
 
     pub(super) fn of_merged(spec: &TaskSpec, commands: &[Command]) -> Self {

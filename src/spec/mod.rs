@@ -1,6 +1,7 @@
 //! A Task's spec, compiled: defaults merged, checked, ordered and digested.
 
 pub mod canonical;
+mod compare;
 pub mod digest;
 mod graph;
 mod items;
@@ -23,6 +24,7 @@ pub use problem::Problem;
 pub use validate::MAX_SPEC_BYTES;
 
 use crate::api::{Command, Dependency, RunOn, TaskSpec};
+use merge::Merge;
 use problem::Problems;
 
 /// A valid spec, in the form that the planner works from.
@@ -38,10 +40,12 @@ pub struct Compiled {
     pub dependencies: Vec<Dependency>,
     /// The schedule.
     pub timetable: Option<schedule::Timetable>,
-    /// Changes when a Task that succeeded must run again.
+    /// The digest of what a Task that succeeded is compared by. See [`Self::has_work_of`].
     pub work_digest: String,
-    /// Changes when a Task that failed must run again.
+    /// The digest of what a Task that failed is compared by. See [`Self::is_spec_of`].
     pub spec_digest: String,
+    exact_work_digest: String,
+    exact_spec_digest: String,
     by_name: HashMap<String, usize>,
 }
 
@@ -85,7 +89,7 @@ pub fn compile(name: &str, spec: TaskSpec) -> Result<Compiled, Vec<Problem>> {
     validate::size(&spec, &mut problems);
     problems.stop()?;
 
-    let commands: Vec<Command> = spec.commands.iter().map(|command| merge::merged(&spec.defaults, command)).collect();
+    let commands = Merge::Exact.commands(&spec);
     let by_name: HashMap<String, usize> =
         commands.iter().enumerate().rev().map(|(index, command)| (command.name.clone(), index)).collect();
     let scope = validate::Scope { task: name, spec: &spec, commands: &commands, by_name: &by_name };
@@ -99,6 +103,12 @@ pub fn compile(name: &str, spec: TaskSpec) -> Result<Compiled, Vec<Problem>> {
     problems.stop()?;
 
     let forms = canonical::Forms::of_merged(&spec, &commands);
+    let exact = forms.digests();
+    let coarse_commands = Merge::Coarse.commands(&spec);
+    let (work_digest, spec_digest) = match coarse_commands == commands {
+        true => exact.clone(),
+        false => canonical::Forms::of_merged(&spec, &coarse_commands).digests(),
+    };
     let shared = digest::of_json(&[&forms.work["params"], &forms.work["workspace"]]);
     let dependencies = dependencies(&spec);
     let steps = (commands.into_iter().zip(conditions).zip(graph.edges))
@@ -111,8 +121,10 @@ pub fn compile(name: &str, spec: TaskSpec) -> Result<Compiled, Vec<Problem>> {
         })
         .collect();
     Ok(Compiled {
-        work_digest: digest::of_json(&forms.work),
-        spec_digest: digest::of_json(&forms.whole),
+        work_digest,
+        spec_digest,
+        exact_work_digest: exact.0,
+        exact_spec_digest: exact.1,
         spec,
         steps,
         order: graph.order,

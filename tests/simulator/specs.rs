@@ -57,3 +57,38 @@ fn costly_conditions_of_waiting_commands_leave_a_turn_for_the_others() {
     sim.run_for(60);
     assert_eq!(sim.ran(), "c");
 }
+
+/// Edits that only the exact digests can see: a command's settings before, and after.
+const EDITS: [(&str, &str); 3] = [
+    ("", "envFrom: []"),
+    ("env: []", ""),
+    (
+        "env: [{name: URL, value: $(HOST)}, {name: HOST, value: replica}]",
+        "env: [{name: HOST, value: replica}, {name: URL, value: $(HOST)}]",
+    ),
+];
+
+fn with_defaults(settings: &str) -> String {
+    let defaults = "{env: [{name: URL, value: none}], envFrom: [{secretRef: {name: admin, optional: true}}]}";
+    format!("{{rerunOn: [InputChange], defaults: {defaults}, commands: [{{name: a, {settings}}}]}}")
+}
+
+#[test]
+fn an_override_counts_as_a_change_and_missing_exact_digests_do_not() {
+    for (before, after) in EDITS.into_iter().flat_map(|(one, other)| [(one, other), (other, one)]) {
+        let mut sim = Sim::stormy();
+        sim.apply("t", &with_defaults(before));
+        sim.settle();
+        let forget = |task: &mut serde_json::Value| {
+            task["status"]["journal"].as_object_mut().unwrap().retain(|field, _| !field.starts_with("exact"));
+        };
+        sim.server().update(&key("Task", "t"), forget).unwrap();
+        sim.restart();
+        sim.settle();
+        assert_eq!(sim.ran(), "a", "{before}");
+
+        sim.apply("t", &with_defaults(after));
+        sim.settle();
+        assert_eq!(sim.ran(), "a a", "{before} to {after}");
+    }
+}

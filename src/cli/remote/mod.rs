@@ -52,9 +52,9 @@ impl Cluster {
     /// The spec that a Task's latest run was started with. `None` if that is not the present
     /// spec and the record, a Secret, cannot be read.
     pub async fn run_spec(&self, task: &Task) -> Option<TaskSpec> {
-        let digest = &status(task).journal.spec_digest;
-        if digest.is_empty()
-            || spec::compile(&task.name_any(), task.spec.clone()).is_ok_and(|it| it.spec_digest == *digest)
+        let journal = &status(task).journal;
+        if journal.spec_digest.is_empty()
+            || spec::compile(&task.name_any(), task.spec.clone()).is_ok_and(|it| it.is_spec_of(journal))
         {
             return Some(task.spec.clone());
         }

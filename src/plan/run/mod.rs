@@ -94,7 +94,7 @@ impl Going<'_> {
 
 /// The spec that the latest run began with. The record's copy counts only if the status vouches for it.
 pub fn frozen<'a>(pass: &Pass<'a>, record: &'a Record) -> Option<&'a Arc<Compiled>> {
-    let is_it = |spec: &&Arc<Compiled>| spec.spec_digest == pass.status.journal.spec_digest;
+    let is_it = |spec: &&Arc<Compiled>| spec.is_spec_of(&pass.status.journal);
     pass.world.spec.as_ref().ok().filter(is_it).or_else(|| record.compiled().filter(is_it))
 }
 

@@ -1,6 +1,6 @@
 //! Checks of a command's container, pod and items.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
@@ -92,11 +92,12 @@ fn pod(path: &str, settings: &Settings, problems: &mut Problems) {
 }
 
 fn mounts(path: &str, command: &Command, scope: &Scope, problems: &mut Problems) {
-    let volumes = || volumes_of(&command.settings).iter().map(|volume| text(volume, "name"));
+    let volumes: BTreeSet<&str> = volumes_of(&command.settings).iter().map(|volume| text(volume, "name")).collect();
     for mount in &command.settings.volume_mounts {
         let name = text(mount, "name");
-        if !volumes().any(|volume| volume == name) {
-            problems.unknown(format_args!("{path}.volumeMounts"), "entry of pod.volumes called", name, volumes());
+        if !volumes.contains(name) {
+            let known = volumes.iter().copied();
+            problems.unknown(format_args!("{path}.volumeMounts"), "entry of pod.volumes called", name, known);
         }
         if scope.spec.workspace.is_some() && text(mount, "mountPath").trim_end_matches('/') == "/workspace" {
             problems.add(format_args!("{path}.volumeMounts"), "/workspace is taken by spec.workspace");
