@@ -141,7 +141,11 @@ impl Imported {
         if let Some(fields) = pod.as_object_mut() {
             fields.retain(|field, value| !is_default(field, value));
         }
-        (pod["sidecars"], pod["initContainers"]) = (sidecars.into(), init.into());
+        for (field, containers) in [("sidecars", sidecars), ("initContainers", init)] {
+            if !containers.is_empty() {
+                pod[field] = containers.into();
+            }
+        }
         for field in ["labels", "annotations"] {
             copy(&mut metadata, field, &mut pod, field);
         }
