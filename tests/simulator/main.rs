@@ -23,6 +23,7 @@ mod publishing;
 mod server;
 mod sim;
 mod slow_statuses;
+mod specs;
 mod stored;
 mod triggers;
 
