@@ -20,6 +20,8 @@ pub struct Tries {
     pub replaced: u32,
     /// The state of the latest attempt, or of the next one if the latest has ended.
     pub state: AttemptState,
+    /// When `startTimeout` passes for an attempt whose pods cannot start, and are replaced one after another.
+    pub start_by: Option<Timestamp>,
 }
 
 /// Where an attempt stands. `docs/architecture.md` has the diagram.
@@ -106,7 +108,7 @@ impl Tries {
     /// These counts, in the state that needs no words in the status: `Started` once there has been a Job.
     pub fn counted(attempts: u32, replaced: u32) -> Self {
         let state = if attempts + replaced == 0 { AttemptState::NotStarted } else { AttemptState::Started };
-        Self { attempts, replaced, state }
+        Self { attempts, replaced, state, start_by: None }
     }
 
     /// How many Jobs were made.
@@ -140,6 +142,10 @@ struct StoredTries {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "time")]
     retry_at: Option<Timestamp>,
+    /// When `startTimeout` passes, while pods that cannot start are being replaced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "time")]
+    start_by: Option<Timestamp>,
     /// The operator's notes on an attempt that waits or is being stopped. Their form is not part of the API.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "opaque")]
@@ -150,18 +156,19 @@ impl From<StoredTries> for Tries {
     fn from(stored: StoredTries) -> Self {
         let usual = Self::counted(stored.attempts, stored.replaced);
         let state = stored.state.or(stored.retry_at.map(|until| AttemptState::BackOff { until }));
-        Self { state: state.unwrap_or(usual.state), ..usual }
+        Self { state: state.unwrap_or(usual.state), start_by: stored.start_by, ..usual }
     }
 }
 
 impl From<Tries> for StoredTries {
     fn from(tries: Tries) -> Self {
         let retry_at = tries.retry_at();
-        let is_implied = retry_at.is_some() || tries == Tries::counted(tries.attempts, tries.replaced);
+        let is_implied = retry_at.is_some() || tries.state == Tries::counted(tries.attempts, tries.replaced).state;
         Self {
             attempts: tries.attempts,
             replaced: tries.replaced,
             retry_at,
+            start_by: tries.start_by,
             state: (!is_implied).then_some(tries.state),
         }
     }
@@ -187,7 +194,7 @@ mod tests {
             ),
         ];
         for (state, stored) in table {
-            let tries = Tries { attempts: 1, replaced: 0, state };
+            let tries = Tries { attempts: 1, state, ..Tries::default() };
             assert_eq!(json!(tries), stored);
             assert_eq!(serde_json::from_value::<Tries>(stored).unwrap(), tries);
         }

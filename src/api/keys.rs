@@ -38,7 +38,7 @@ pub const TASK_UID: &str = "baton.run/task-uid";
 pub const INPUT_SECRET: &str = "baton.run/input-secret";
 /// Annotation: a signature over a pod's UID and images, which proves it the attempt's pod if its Job is gone.
 pub const PERMIT: &str = "baton.run/permit";
-/// Annotation on a Job of format 1: `Lost` if its first pod vanished.
+/// Annotation on a Job or pod of format 1: why it was stopped.
 pub const FORMAT_1_STOP: &str = "baton.run/stop";
 /// Annotation: the lock that a pod runs under.
 pub const LOCK: &str = "baton.run/lock";

@@ -108,8 +108,8 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
     pub(super) async fn refresh_launch(&self, name: &str) -> Result<(), Failure> {
         let known = self.cache().launches(self.key).get(name).cloned().unwrap_or_default();
         let mut job: Option<wire::Job> = self.get(&Kind::JOB, name).await?;
-        if job.as_ref().is_some_and(|job| job.is_managed() && !self.is_labelled(&job.metadata)) {
-            job = Some(self.label_again(&Kind::JOB, name).await?);
+        if let Some(hidden) = job.as_ref().filter(|job| job.is_managed() && !self.is_labelled(&job.metadata)) {
+            job = Some(self.label_again(&Kind::JOB, name, Some(hidden)).await?);
         }
         let pods = match &job {
             Some(job) if job.is_managed() => self.named_pod(name, Some(job)).await?,
@@ -135,7 +135,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
         }
         let is_ours = meta.finalizers.iter().any(|name| name == keys::POD_FINALIZER)
             || job.is_some_and(|job| meta.job_owner() == Some(&job.metadata.uid));
-        Ok(if is_ours { vec![self.label_again(&Kind::POD, name).await?] } else { Vec::new() })
+        Ok(if is_ours { vec![self.label_again(&Kind::POD, name, job).await?] } else { Vec::new() })
     }
 
     /// The pods that the Job controller made for a Job.
@@ -149,9 +149,17 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
         meta.task().as_ref() == Some(self.key)
     }
 
-    /// Without the Task's label, an object is hidden from the watches.
-    async fn label_again<T: DeserializeOwned>(&self, kind: &Kind, name: &str) -> Result<T, Failure> {
-        let patch = json!({"metadata": {"labels": {keys::TASK: self.key.name}}});
+    /// Without the Task's label, an object is hidden from the watches. The others are how people find its logs.
+    async fn label_again<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        name: &str,
+        job: Option<&wire::Job>,
+    ) -> Result<T, Failure> {
+        let mut labels = job.map(wire::Job::pod_labels).unwrap_or_default();
+        labels.retain(|key, _| *kind == Kind::POD || key.starts_with("baton.run/"));
+        labels.insert(keys::TASK.into(), self.key.name.to_string());
+        let patch = json!({"metadata": {"labels": labels}});
         decode(&self.call(Verb::Merge(&patch), kind, name).await?)
     }
 

@@ -64,6 +64,11 @@ pub fn permitted(permit: &Permit, started_at: Timestamp) -> JobStatus {
     }
 }
 
+/// What is added to the status once the command runs.
+pub fn ready() -> JobStatus {
+    JobStatus { ready: Some(1), ..JobStatus::default() }
+}
+
 /// The final status. The API server takes `Complete` and `Failed` only beside the conditions that lead up to them.
 pub fn finished(result: &AttemptResult, permit: Option<&Permit>, started_at: Timestamp, now: Timestamp) -> JobStatus {
     let (ending, now) = (&result.ending, now.max(started_at));
@@ -81,6 +86,7 @@ pub fn finished(result: &AttemptResult, permit: Option<&Permit>, started_at: Tim
     conditions.extend(kinds.map(|kind| condition(kind, &reason, &ending.message, now)));
     JobStatus {
         active: Some(0),
+        ready: Some(0),
         succeeded: succeeded.then_some(1),
         failed: (!succeeded && permit.is_some()).then_some(1),
         start_time: time(started_at),

@@ -1,10 +1,12 @@
 //! A Job, read into the facts that the planner needs.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::batch::v1::JobStatus;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Meta;
+use super::{Meta, Object};
 use crate::{api::keys, plan::world::JobView, render::job_status};
 
 /// A Job.
@@ -32,6 +34,12 @@ impl Job {
         self.spec.managed_by == keys::MANAGER
     }
 
+    /// The labels in its pod template.
+    pub fn pod_labels(&self) -> BTreeMap<String, String> {
+        let template = self.spec.template.as_ref().and_then(|json| serde_json::from_str::<Object>(json.get()).ok());
+        template.map(|template| template.metadata.labels).unwrap_or_default()
+    }
+
     /// Its view.
     pub fn view(&self) -> JobView {
         let (meta, status, managed) = (&self.metadata, &self.status, self.is_managed());
@@ -40,7 +48,7 @@ impl Job {
         let finished = holds("Complete") || holds("Failed");
         let permit = job_status::permit(status).map(Box::new);
         let needs_pod = managed && !finished && permit.is_none();
-        let counts = [status.terminating, status.succeeded, status.failed];
+        let count = |pods: Option<i32>| pods.unwrap_or(0).unsigned_abs();
         JobView {
             uid: meta.uid.clone(),
             version: meta.version(),
@@ -57,9 +65,10 @@ impl Job {
             permit,
             finished,
             result: job_status::result(status).filter(|_| managed).map(Box::new),
-            active_pods: status.active.unwrap_or(0).unsigned_abs(),
-            had_pod: counts.iter().flatten().any(|count| *count > 0)
-                || annotation(keys::FORMAT_1_STOP).is_some_and(|why| why == "Lost"),
+            active_pods: count(status.active),
+            ready_pods: count(status.ready),
+            counted_pods: [status.active, status.terminating, status.succeeded, status.failed].map(count).iter().sum(),
+            format_1_stop: annotation(keys::FORMAT_1_STOP),
         }
     }
 }

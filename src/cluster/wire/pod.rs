@@ -168,6 +168,7 @@ impl Pod {
             held: meta.finalizers.iter().any(|name| name == keys::POD_FINALIZER),
             gated: spec.scheduling_gates.iter().any(|gate| gate.name == keys::POD_GATE),
             signature: meta.annotations.get(keys::PERMIT).cloned(),
+            format_1_stop: meta.annotations.get(keys::FORMAT_1_STOP).cloned(),
             images: digest_of(self.declared().map(|container| container.image.as_str())),
             short_images: digest_of(self.declared().map(|container| short_form(&container.image))),
             reported_images: digest_of(

@@ -5,6 +5,7 @@
 use super::{
     Attempt,
     endings::after_colon,
+    format_1,
     interruption::{self, Interruption},
     signature, startup,
 };
@@ -79,7 +80,7 @@ fn alteration(attempt: &Attempt, pod: &PodView) -> Option<&'static str> {
             (permit.images != pod.images && !ended_unharmed).then_some("an image of its pod was edited")
         }
         // Format 1 has no permits: its operator let one of the Job controller's pods through the gate.
-        (None, _) if pod.generated && job.is_none_or(|job| job.task_uid.is_none()) => None,
+        (None, _) if pod.generated && job.is_none_or(format_1::is_job) => None,
         (None, Some(_)) => Some("someone else let its pod start"),
         (None, None) => {
             (pod.signature != Some(signature(attempt.key, pod))).then_some("its pod was edited or is a copy")

@@ -86,23 +86,24 @@ fn ended_first(attempt: &Attempt, pod: &PodView, exit: &Exit) -> Option<bool> {
     // A kubelet that evicts gives the hook one second, and records the eviction only once the pod has stopped.
     if by_kubelet(pod).is_some() {
         let stopped_at = pod.disruption.as_ref().and_then(|disruption| disruption.at);
-        return Some(stopped_at.is_some_and(|at| ended_long_before(pod, exit, at) && outlived_by_others(pod, exit)));
+        return match outlived_by_others(pod, exit) {
+            true => stopped_at.is_some_and(|at| ended_long_before(pod, exit, at)).then_some(true),
+            false => Some(false),
+        };
     }
     if attempt.launch.eviction.is_some() {
         return Some(false);
     }
-    // A deletion or a deadline is an edit, and the kubelet reported the end before it had seen that.
-    if pod.status_is_behind {
-        return Some(true);
-    }
     let by_deadline = outlived_deadline(pod, exit);
-    if pod.deletion.is_none() && !by_deadline {
+    // A deletion or a deadline is an edit, and the kubelet reported the end before it had seen that. Of two
+    // requests, it may have missed only the second.
+    let is_only_request = !(ran_out_of_time(pod) || by_deadline && pod.deletion.is_some());
+    if pod.status_is_behind && is_only_request || pod.deletion.is_none() && !by_deadline {
         return Some(true);
     }
     let stored = attempt.state.stop_request().map(|request| request.at);
     let asked_at = if by_deadline { stored } else { deletion_asked_at(pod).into_iter().chain(stored).min() };
-    // A command that writes a termination message may have written over the mark.
-    let certainly_unmarked = pod.marks_stops && exit.message.is_empty();
+    let certainly_unmarked = is_certainly_unmarked(pod, exit);
     match asked_at.zip(exit.at) {
         Some((asked, ended)) if ended > asked => Some(false),
         Some((asked, ended)) => (certainly_unmarked || ended + CLOCK_SKEW < asked).then_some(true),
@@ -112,6 +113,11 @@ fn ended_first(attempt: &Attempt, pod: &PodView, exit: &Exit) -> Option<bool> {
             (certainly_unmarked || long_before).then_some(true)
         }
     }
+}
+
+/// Whether the hook would have left its mark. A command that writes a termination message may write over it.
+pub fn is_certainly_unmarked(pod: &PodView, exit: &Exit) -> bool {
+    pod.marks_stops && !exit.told_to_stop && exit.message.is_empty()
 }
 
 /// Whether `main` had ended before anything began that was over at `stopped_at`.

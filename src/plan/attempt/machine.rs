@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     Attempt, Note,
     classify::{PodState, classify},
-    deadline, endings, interruption, start_timeout, startup, whole_second,
+    deadline, endings, format_1, interruption, start_timeout, startup, whole_second,
 };
 use crate::{
     api::{AttemptState, Command, Ending, Reason, StopCause, StopRequest},
@@ -29,6 +29,8 @@ const ON_ARRIVAL: SignedDuration = SignedDuration::from_secs(2);
 const EVICTION_NEWS: SignedDuration = SignedDuration::from_secs(3);
 /// The kubelet looks at a pod's storage every ten seconds, from figures that are as old again.
 const STORAGE_MEASURED_AFTER: SignedDuration = SignedDuration::from_secs(5);
+/// A command that has run for this long is worth the write that shows its pod as ready.
+const READY_AFTER: SignedDuration = SignedDuration::from_secs(5);
 /// How much of a pod's trouble a stop request keeps. A status may hold a thousand of them.
 const DETAIL_BYTES: usize = 256;
 
@@ -48,6 +50,8 @@ pub enum Step<'a> {
     CreatePod(&'a JobView),
     /// Name this pod in this Job's status, then remove its gate.
     StartPod(&'a JobView, &'a PodView),
+    /// Show on this Job that its command is running. A queue may preempt a Job that never has a ready pod.
+    ShowReady(&'a JobView),
     /// Stop this pod.
     StopPod(&'a PodView, Note),
     /// The attempt is over.
@@ -113,7 +117,7 @@ fn has_certainly_not_run(attempt: &Attempt, gated: Option<&PodView>) -> bool {
     let still_gated = gated.is_some_and(|pod| !pod.gone || pod.is_over());
     match &attempt.launch.job {
         Some(job) if job.permit.is_some() => still_gated,
-        Some(job) if is_format_1(job) => !job.had_pod && (still_gated || job.active_pods == 0),
+        Some(job) if format_1::is_job(job) => format_1::has_not_run(job, attempt.state, still_gated),
         Some(job) if job.task_uid.as_deref() != Some(attempt.task_uid) => false,
         // In a later state, a Job without a permit is a restored copy of the one that had it.
         Some(_) => matches!(attempt.state, AttemptState::Created | AttemptState::Pending { .. }),
@@ -122,11 +126,6 @@ fn has_certainly_not_run(attempt: &Attempt, gated: Option<&PodView>) -> bool {
                 || still_gated && gated.is_some_and(|it| !it.generated)
         }
     }
-}
-
-/// Whether the Job controller is meant to make this Job's pods.
-fn is_format_1(job: &JobView) -> bool {
-    !job.managed && job.task_uid.is_none()
 }
 
 /// An attempt in which nothing has run.
@@ -138,7 +137,7 @@ fn before_gate<'a>(attempt: &Attempt<'a>, pod: Option<&'a PodView>) -> Step<'a> 
     let Some(job) = attempt.launch.job.as_ref().filter(|job| !job.gone && !job.deleting) else {
         return replace("its Job was deleted");
     };
-    if is_format_1(job) {
+    if format_1::is_job(job) {
         return replace("its Job was made by an earlier version of Baton");
     }
     if !job.managed {
@@ -192,11 +191,17 @@ fn active<'a>(attempt: &Attempt<'a>, pod: &'a PodView) -> Step<'a> {
         let request = StopRequest { cause, at: whole_second(attempt.now), detail };
         return Step::Enter(AttemptState::Stopping(request), waiting_for_stop(pod, ""));
     }
+    let unready = attempt.launch.present_job().filter(|job| job.managed && job.ready_pods == 0);
+    let ready_at = startup::running_since(attempt.command, pod).map(|since| deadline(since, READY_AFTER));
+    let ready = unready.zip(ready_at);
+    if let Some((job, _)) = ready.filter(|(_, time)| *time <= attempt.now) {
+        return Step::ShowReady(job);
+    }
     let shown_later = delay.as_ref().map(|delay| delay.shown_from).filter(|time| *time > attempt.now);
     Step::Wait {
         state: AttemptState::Started,
         note: delay.filter(|_| shown_later.is_none()).map(|delay| (delay.reason, delay.message)),
-        until: shown_later.into_iter().chain(limit.map(|(time, _)| time)).min(),
+        until: shown_later.into_iter().chain(limit.map(|(time, _)| time)).chain(ready.map(|(_, time)| time)).min(),
     }
 }
 
@@ -224,7 +229,8 @@ fn exited<'a>(attempt: &Attempt, pod: &PodView, container: &str, exit: &Exit) ->
     let ending = endings::exited(attempt.command, container, exit);
     // Without the hook's mark, an eviction for local storage shows only as an Event, which comes by another watch.
     let ran_long = |at: &Timestamp| pod.accepted_at.is_some_and(|since| since + STORAGE_MEASURED_AFTER <= *at);
-    let may_be_evicted = ending == Ending::SUCCEEDED && pod.has_storage_limit && !pod.marks_stops;
+    let may_be_evicted =
+        ending == Ending::SUCCEEDED && pod.has_storage_limit && !interruption::is_certainly_unmarked(pod, exit);
     let news_by = exit.at.filter(|at| may_be_evicted && ran_long(at)).map(|at| deadline(at, EVICTION_NEWS));
     match news_by.filter(|time| *time > attempt.now) {
         Some(time) => Step::Wait { state: attempt.state.clone(), note: None, until: Some(time) },

@@ -4,6 +4,7 @@
 
 mod classify;
 mod endings;
+pub mod format_1;
 mod interruption;
 mod machine;
 pub mod retry;

@@ -1,10 +1,10 @@
 //! What follows an attempt's result: another attempt, another Job for the same attempt, or nothing.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
-use super::{endings, start_timeout};
+use super::{Attempt, deadline, endings, start_timeout, whole_second};
 use crate::{
-    api::{AttemptState, Command, Duration, Ending, Reason, Retry, RetryCause, Tries, defaults},
+    api::{AttemptState, Duration, Ending, Reason, Retry, RetryCause, Tries, defaults},
     render::job_status::AttemptResult,
 };
 
@@ -20,50 +20,45 @@ pub enum Sequel {
     Final(Ending),
 }
 
-/// Decides what follows. `run_stop` is how a command ends that the run's stop has cut short.
-pub fn after(
-    command: &Command,
-    tries: &Tries,
-    result: &AttemptResult,
-    run_stop: Option<Ending>,
-    now: Timestamp,
-) -> Sequel {
-    let again = |attempts, replaced, pause: SignedDuration| {
-        Sequel::Again(Tries { attempts, replaced, state: AttemptState::BackOff { until: now + pause } })
-    };
-    let ending = match (result.never_started, run_stop) {
-        (true, Some(stopped)) => return Sequel::Final(stopped),
+/// Decides what follows an attempt's result.
+pub fn after(attempt: &Attempt, tries: &Tries, result: &AttemptResult) -> Sequel {
+    let ending = match (result.never_started, &attempt.run_stop) {
+        (true, Some(stopped)) => return Sequel::Final(stopped.clone()),
         (false, Some(_)) => return Sequel::Final(result.ending.clone()),
         (false, None) => result.ending.clone(),
-        (true, None) => match replacement_pause(command, &result.ending, tries.replaced) {
-            Ok(pause) => return again(tries.attempts - 1, tries.replaced + 1, pause),
-            Err(ending) => ending,
+        (true, None) => match replace(attempt, tries, &result.ending) {
+            Sequel::Final(ending) => ending,
+            again => return again,
         },
     };
-    let retry = &command.settings.retry;
+    let retry = &attempt.command.settings.retry;
     match cause(&ending).and_then(|cause| backoff(retry, cause, result.exit_code, tries.attempts)) {
-        Some(pause) => again(tries.attempts, tries.replaced, pause),
+        Some(pause) => Sequel::Again(Tries {
+            state: AttemptState::BackOff { until: attempt.now + pause },
+            start_by: None,
+            ..*tries
+        }),
         None => Sequel::Final(ending),
     }
 }
 
-/// The pause before a Job in which nothing started is replaced, or the ending if there have been too many.
-fn replacement_pause(command: &Command, ending: &Ending, replaced: u32) -> Result<SignedDuration, Ending> {
-    let pause = |earlier: u32| SignedDuration::from_secs((1 << earlier.min(6)) - 1);
-    if replaced >= MAX_REPLACED {
+/// Gives an attempt in which nothing started another Job, unless it has had too many or its time is up.
+fn replace(attempt: &Attempt, tries: &Tries, ending: &Ending) -> Sequel {
+    if tries.replaced >= MAX_REPLACED {
         let message = format!("{MAX_REPLACED} pods were removed before they started: {}", ending.message);
-        return Err(Ending::failed(Reason::StartTimeout, message));
-    }
-    if ending.reason == Some(Reason::Disruption) {
-        return Ok(pause(replaced));
+        return Sequel::Final(Ending::failed(Reason::StartTimeout, message));
     }
     // A pod that cannot start spends `startTimeout`, also if it takes several pods to find that out.
-    let left = start_timeout(command) - (0..replaced).map(pause).sum::<SignedDuration>();
-    if left.is_positive() {
-        Ok(pause(replaced).min(left))
-    } else {
-        Err(endings::did_not_start(command, &ending.message))
+    let start_by = (ending.reason != Some(Reason::Disruption)).then(|| {
+        let since = attempt.launch.pod().and_then(|pod| pod.accepted_at).unwrap_or(whole_second(attempt.now));
+        tries.start_by.unwrap_or(deadline(since, start_timeout(attempt.command)))
+    });
+    if start_by.is_some_and(|time| time <= attempt.now) {
+        return Sequel::Final(endings::did_not_start(attempt.command, &ending.message));
     }
+    let after_pause = attempt.now + SignedDuration::from_secs((1 << tries.replaced.min(6)) - 1);
+    let state = AttemptState::BackOff { until: start_by.map_or(after_pause, |time| time.min(after_pause)) };
+    Sequel::Again(Tries { attempts: tries.attempts - 1, replaced: tries.replaced + 1, state, start_by })
 }
 
 fn cause(ending: &Ending) -> Option<RetryCause> {

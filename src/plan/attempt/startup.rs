@@ -30,12 +30,16 @@ pub fn own_init_containers<'a>(command: &Command, pod: &'a PodView) -> impl Iter
 /// The first of the command's limits to pass, and when it does.
 pub fn limit(attempt: &Attempt, pod: &PodView) -> Option<(Timestamp, StopCause)> {
     let command = attempt.command;
-    let mut work = own_init_containers(command, pod).chain(pod.container(keys::MAIN_CONTAINER));
-    let running = work.find_map(ContainerView::started_at).zip(Duration::of(&command.settings.timeout));
+    let running = running_since(command, pod).zip(Duration::of(&command.settings.timeout));
     let running = running.map(|(since, limit)| (deadline(since, limit), StopCause::Timeout));
     let starting =
         waiting_since(command, pod).map(|since| (deadline(since, start_timeout(command)), StopCause::StartTimeout));
     running.into_iter().chain(starting).min_by_key(|(time, _)| *time)
+}
+
+/// When the first of the command's containers started.
+pub fn running_since(command: &Command, pod: &PodView) -> Option<Timestamp> {
+    own_init_containers(command, pod).chain(pod.container(keys::MAIN_CONTAINER)).find_map(ContainerView::started_at)
 }
 
 /// Since when the pod has had a node, and none of the command's containers has been running.

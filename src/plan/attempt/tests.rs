@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Attempt, Step, next_step};
+use super::{Attempt, Step, format_1, next_step};
 use crate::{
     api::{AttemptState, Command, StopCause, StopRequest},
     cluster::wire,
@@ -91,8 +91,9 @@ fn a_command_that_exited_succeeded_only_if_nobody_told_it_to_stop_first() {
     let by_kubelet = conditions(&[condition("DisruptionTarget", "True", "TerminationByKubelet", 12)]);
     let made_anew = conditions(&[condition("PodScheduled", "True", "", 11), condition("Initialized", "True", "", 11)]);
     let skewed = conditions(&[condition("PodScheduled", "True", "", 11), condition("Initialized", "True", "", 0)]);
+    let outliving = init("mesh", json!({"terminated": {"exitCode": 0, "finishedAt": at(12)}}));
     let deadline = |seconds| json!({"spec": {"activeDeadlineSeconds": seconds}});
-    let table: [(&str, &[&Value], &str); 18] = [
+    let table: [(&str, &[&Value], &str); 20] = [
         ("undisturbed", &[&zero], "Succeeded"),
         ("failing", &[&exited(1, "")], "Error"),
         ("evicted for storage, with only the mark to show it", &[&marked], "Disruption"),
@@ -110,6 +111,8 @@ fn a_command_that_exited_succeeded_only_if_nobody_told_it_to_stop_first() {
         ("on a node whose clock is behind", &[&zero, &skewed], "Succeeded"),
         ("past someone's deadline", &[&zero, &deadline(9)], "Disruption"),
         ("within someone's deadline", &[&zero, &deadline(60)], "Succeeded"),
+        ("past a deadline, and deleted since", &[&zero, &deadline(1), &deleted(11, 0), &behind], "Disruption"),
+        ("evicted by its kubelet while a sidecar ran on", &[&zero, &by_kubelet, &outliving], "JobLost"),
         ("past Baton's deadline", &[&zero, &deadline(1)], "Disruption"),
     ];
     for (case, changes, expected) in table {
@@ -165,7 +168,7 @@ fn a_pod_is_made_or_started_only_if_no_other_can_have_run() {
     let gated: Change = |it| it.pods[0].gated = true;
     let suspended: Change = |it| job(it).suspend = true;
     let format_1: Change = |it| *job(it) = JobView { uid: "job".into(), ..JobView::default() };
-    let table: [(&str, AttemptState, &[Change], &str); 16] = [
+    let table: [(&str, AttemptState, &[Change], &str); 17] = [
         ("a new Job", Created, &[no_permit, no_pod], "CreatePod"),
         ("a queued Job", Created, &[no_permit, no_pod, suspended], "Queue"),
         ("a new pod", Created, &[no_permit, gated], "StartPod"),
@@ -185,12 +188,27 @@ fn a_pod_is_made_or_started_only_if_no_other_can_have_run() {
         ("a gate that someone removed", Created, &[no_permit], "StopPod"),
         ("an edited image", Started, &[|it| it.pods[0].images.clear()], "StopPod"),
         ("a Job suspended while it runs", Started, &[suspended], "Enter Stopping"),
+        (
+            "a second pod of format 1",
+            AttemptState::Unconfirmed { deadline: at(100), stop: None },
+            &[format_1, gated],
+            "JobLost",
+        ),
         ("a Job of format 1 without a pod", Started, &[format_1, no_pod], "Replace"),
-        ("the same after a pod", Started, &[format_1, gated, |it| job(it).had_pod = true], "Enter Unconfirmed"),
+        ("the same after a pod", Started, &[format_1, gated, |it| job(it).counted_pods = 1], "Enter Unconfirmed"),
     ];
     for (case, state, changes, expected) in table {
         let mut launch = launch(&[]);
         changes.iter().for_each(|change| change(&mut launch));
         assert_eq!(step(&state, &launch), expected, "{case}");
     }
+}
+
+#[test]
+fn a_timeout_of_format_1_is_read_from_the_pod_that_it_stopped() {
+    let annotated = json!({"metadata": {"generateName": "p-", "annotations": {"baton.run/stop": "Timeout"}}});
+    let stopped = json!({"spec": {"activeDeadlineSeconds": 1}});
+    let state = format_1::stopping_state(&launch(&[&annotated, &stopped])).unwrap();
+    assert_eq!(state.stop_request().unwrap().cause, StopCause::Timeout);
+    assert_eq!(format_1::stopping_state(&launch(&[&annotated])), None);
 }

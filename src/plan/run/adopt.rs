@@ -65,7 +65,7 @@ fn claim_by_name(pass: &Pass, spec: &Compiled, record: &Record, name: &str) -> O
 }
 
 fn with_next_job(tries: &Tries) -> Tries {
-    Tries { attempts: tries.attempts + 1, replaced: tries.replaced, state: AttemptState::Created }
+    Tries { attempts: tries.attempts + 1, state: AttemptState::Created, ..*tries }
 }
 
 /// Notes that a command has this Job.

@@ -29,8 +29,17 @@ pub fn can_wait(pass: &mut Pass, run: &Going, step: &Step, items: &Items, ended:
         && earliest.is_some_and(|at| !pass.exceeded(at, patience))
 }
 
+/// How an item fails whose outputs can have no place in the arrays.
+pub fn unfit(outputs: &Data) -> Option<Ending> {
+    let (name, _) = outputs.iter().find(|(_, value)| str::from_utf8(value).is_err())?;
+    Some(Ending::failed(
+        Reason::OutputInvalid,
+        format!("output {name} is not UTF-8, so it has no place in a JSON array"),
+    ))
+}
+
 /// Puts the outputs of items that succeeded into their places in the arrays. An item whose
-/// outputs have no place there fails. True if the arrays are stored.
+/// outputs make them too large fails. True if the arrays are stored.
 pub fn gather(
     pass: &mut Pass,
     run: &Going,
@@ -53,30 +62,18 @@ pub fn gather(
     let mut size: usize = encode(&arrays).values().map(Vec::len).sum();
     let encoded_size = |text: Option<&String>| serde_json::to_vec(&text).map_or(0, |json| json.len());
     for (index, over) in ended.iter_mut().filter(|(_, over)| over.ending == Ending::SUCCEEDED) {
-        let texts: Result<BTreeMap<String, String>, String> = (over.outputs.take().into_iter().flatten())
-            .map(|(name, value)| String::from_utf8(value).map(|text| (name.clone(), text)).map_err(|_| name))
+        let mut texts: BTreeMap<String, String> = (over.outputs.take().into_iter().flatten())
+            .map(|(name, value)| (name, String::from_utf8_lossy(&value).into_owned()))
             .collect();
         let slot = *index as usize;
-        let grown = |texts: &BTreeMap<String, String>| {
-            arrays
-                .iter()
-                .fold(size, |size, (name, it)| size + encoded_size(texts.get(*name)) - encoded_size(it[slot].as_ref()))
-        };
-        match texts.map(|texts| (grown(&texts), texts)) {
-            Err(name) => {
-                over.ending = Ending::failed(
-                    Reason::OutputInvalid,
-                    format!("output {name} is not UTF-8, so it has no place in a JSON array"),
-                )
-            }
-            Ok((grown, _)) if grown > MAX_OUTPUT_BYTES => {
-                over.ending =
-                    Ending::failed(Reason::OutputTooLarge, "the gathered outputs would be larger than 900 KiB");
-            }
-            Ok((grown, mut texts)) => {
-                size = grown;
-                arrays.iter_mut().for_each(|(name, array)| array[slot] = texts.remove(*name));
-            }
+        let grown = arrays
+            .iter()
+            .fold(size, |size, (name, it)| size + encoded_size(texts.get(*name)) - encoded_size(it[slot].as_ref()));
+        if grown > MAX_OUTPUT_BYTES {
+            over.ending = Ending::failed(Reason::OutputTooLarge, "the gathered outputs would be larger than 900 KiB");
+        } else {
+            size = grown;
+            arrays.iter_mut().for_each(|(name, array)| array[slot] = texts.remove(*name));
         }
     }
     if size > MAX_OUTPUT_BYTES {

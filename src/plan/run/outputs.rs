@@ -26,6 +26,8 @@ pub enum Collected {
     AgentRunning {
         /// It will not end unless the pod is stopped.
         must_be_stopped: bool,
+        /// It takes longer than usual.
+        is_late: bool,
     },
     /// The node does not hand out a log, for this reason. It may recover.
     LogRefused(String),
@@ -41,8 +43,9 @@ pub fn collect(
     strict: bool,
 ) -> Planned<Collected> {
     if pod.container(keys::AGENT_CONTAINER).is_some_and(ContainerView::is_running) && !pod.is_over() && !pod.gone {
-        let is_stuck = pod.has_lingering_container() || !pod.has_running_sidecar() && is_late(pass, pod);
-        return Ok(Collected::AgentRunning { must_be_stopped: is_stuck && !pod.has_stop_deadline() });
+        let is_late = is_late(pass, pod);
+        let is_stuck = pod.has_lingering_container() || !pod.has_running_sidecar() && is_late;
+        return Ok(Collected::AgentRunning { must_be_stopped: is_stuck && !pod.has_stop_deadline(), is_late });
     }
     match read(pass, run, command, job, pod, strict) {
         Ok(outputs) => Ok(Collected::Outputs(outputs)),

@@ -1,13 +1,14 @@
 //! Carries out the steps of an attempt's state machine, and takes its result as far as its outputs and its Job.
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::batch::v1::JobStatus;
 
 use super::{
-    Going, command,
+    Going, command, gather,
     outputs::{self, Collected},
 };
 use crate::{
-    api::{AttemptState, CommandPhase, Ending, Kind, Reason, Tries},
+    api::{AttemptState, CommandPhase, Ending, Kind, Reason, Tries, keys},
     plan::{
         Urgency,
         attempt::{self, Attempt, Note, Step as Next, retry},
@@ -75,6 +76,9 @@ pub fn follow(
     if is_incomplete(launch) {
         pass.read(Lookup::Launch(name.clone()))?;
     }
+    if tries.state == AttemptState::Started {
+        tries.state = attempt::format_1::stopping_state(launch).unwrap_or(AttemptState::Started);
+    }
     let (state, task_uid, key) = (&tries.state.clone(), &pass.world.task.uid, &run.record.key);
     let attempt = Attempt { command: &step.command, state, launch, run_stop, task_uid, key, now: pass.now };
     let follower = Follower { run, step, is_item: index.is_some(), name: &name, attempt: &attempt };
@@ -115,8 +119,7 @@ impl Follower<'_> {
             }
             Next::Queue(job) => {
                 if !job.shown_suspended {
-                    let patch = pods::job_status_patch(job, &job_status::suspended(pass.second()));
-                    pass.write("write the status of its Job", Write::JobStatus(self.name.into(), patch))?;
+                    self.show(pass, job, &job_status::suspended(pass.second()))?;
                 }
                 tries.state = AttemptState::Pending { deadline: None };
                 Ok(Turn::Open(Some((Reason::Queued, format!("Job {} is suspended, as by a queue", self.name)))))
@@ -131,9 +134,17 @@ impl Follower<'_> {
                 self.end(pass, result, tries)
             }
             Next::StartPod(job, pod) => self.start_pod(pass, job, pod).map(|()| Turn::Open(None)),
+            Next::ShowReady(job) => self.show(pass, job, &job_status::ready()).map(|()| Turn::Open(None)),
             Next::StopPod(pod, note) => pods::stop(pass, pod).map(|()| Turn::Open(note)),
             Next::End(result) => self.end(pass, result, tries),
         }
+    }
+
+    fn show(&self, pass: &mut Pass, job: &JobView, status: &JobStatus) -> Planned<()> {
+        pass.write(
+            "write the status of its Job",
+            Write::JobStatus(self.name.into(), pods::job_status_patch(job, status)),
+        )
     }
 
     /// Asks for the pod. Once that has worked the next plan finds it, so this passes only with a refusal.
@@ -195,7 +206,7 @@ impl Follower<'_> {
         {
             result.ending = Ending::failed(Reason::JobLost, SWAPPED);
         }
-        let ending = match retry::after(&self.step.command, tries, &result, self.attempt.run_stop.clone(), pass.now) {
+        let ending = match retry::after(self.attempt, tries, &result) {
             retry::Sequel::Again(next) => {
                 self.record(pass, &result)?;
                 *tries = next;
@@ -207,7 +218,11 @@ impl Follower<'_> {
         let (ending, outputs) = match self.collect(pass, &result, &ending, tries)? {
             Collected::Outputs(outputs) => (ending, outputs),
             Collected::Fault(fault) => (if ending == Ending::SUCCEEDED { fault } else { ending }, None),
-            Collected::AgentRunning { .. } => return Ok(Turn::Open(None)),
+            Collected::AgentRunning { is_late, .. } => {
+                let why =
+                    format!("it has ended, and waits for container {} to hand over its outputs", keys::AGENT_CONTAINER);
+                return Ok(Turn::Open(is_late.then_some((Reason::Stopping, why))));
+            }
             Collected::LogRefused(why) => return Ok(Turn::Open(Some((Reason::OutputUnreadable, why)))),
         };
         // A Job that says `Complete` must not be all that is left of a command with outputs.
@@ -238,14 +253,28 @@ impl Follower<'_> {
         if command.outputs.is_empty() || ending.phase == CommandPhase::Cancelled || result.never_started {
             return Ok(Collected::Outputs(None));
         }
+        // A command's outputs are stored before its Job says `Complete`, so its pod is not needed again.
+        if strict
+            && !self.is_item
+            && self.has_recorded_result()
+            && let Some(stored) = values::outputs(pass, self.run.number, &command.name)?
+        {
+            return Ok(Collected::Outputs(Some(stored.clone())));
+        }
         let Some(pod) = self.attempt.launch.pod().filter(|pod| pod.main_exit().is_some()) else {
-            return self.stored_outputs(pass, strict);
+            let lost = Ending::failed(Reason::JobLost, "it ran, but its outputs were lost with its pod");
+            return Ok(Collected::Fault(lost));
         };
         let collected = outputs::collect(pass, self.run, command, self.name, pod, strict)?;
+        if let Collected::Outputs(Some(outputs)) = &collected
+            && let Some(fault) = gather::unfit(outputs).filter(|_| self.is_item)
+        {
+            return Ok(Collected::Fault(fault));
+        }
         let collecting = |deadline| AttemptState::Collecting { deadline };
         let ended_by_itself = matches!(ending.reason, None | Some(Reason::Error | Reason::OOMKilled));
         match (&collected, &tries.state) {
-            (Collected::AgentRunning { must_be_stopped: true }, state) => {
+            (Collected::AgentRunning { must_be_stopped: true, .. }, state) => {
                 if ended_by_itself && !matches!(state, AttemptState::Collecting { .. }) {
                     tries.state = collecting(None);
                     pass.urge(Urgency::First);
@@ -263,24 +292,9 @@ impl Follower<'_> {
                 tries.state = collecting(Some(attempt::deadline(pass.second(), attempt::start_timeout(command))));
             }
             (Collected::Outputs(_), AttemptState::Collecting { .. }) => tries.state = collecting(None),
-            (Collected::Fault(_), _) if strict && self.has_recorded_result() => {
-                return self.stored_outputs(pass, strict);
-            }
             _ => {}
         }
         Ok(collected)
-    }
-
-    /// The outputs of an attempt whose pod no longer has them. A command's are stored before its Job says `Complete`.
-    fn stored_outputs(&self, pass: &mut Pass, strict: bool) -> Planned<Collected> {
-        if !strict {
-            return Ok(Collected::Outputs(None));
-        }
-        let stored = if self.is_item { None } else { values::outputs(pass, self.run.number, &self.step.command.name)? };
-        Ok(match stored {
-            Some(outputs) => Collected::Outputs(Some(outputs.clone())),
-            None => Collected::Fault(Ending::failed(Reason::JobLost, "it ran, but its outputs were lost with its pod")),
-        })
     }
 
     fn has_recorded_result(&self) -> bool {

@@ -106,8 +106,12 @@ pub struct JobView {
     pub result: Option<Box<AttemptResult>>,
     /// How many pods its status counts as running.
     pub active_pods: u32,
-    /// Its status or its annotations tell of a pod that has ended or vanished.
-    pub had_pod: bool,
+    /// How many it counts as ready.
+    pub ready_pods: u32,
+    /// How many it counts in all.
+    pub counted_pods: u32,
+    /// Why an operator of format 1 suspended it.
+    pub format_1_stop: Option<String>,
 }
 
 impl JobView {

@@ -27,6 +27,8 @@ pub struct PodView {
     pub gated: bool,
     /// The signature that Baton gave it when it removed the gate.
     pub signature: Option<String>,
+    /// Why an operator of format 1 stopped it.
+    pub format_1_stop: Option<String>,
     /// A digest of its containers' images.
     pub images: String,
     /// The same in their short form: without the default registry and tag.

@@ -83,7 +83,7 @@ impl Write {
             Self::Launch(rendered) => rendered.job["metadata"]["name"].hash(hasher),
             Self::Patch(kind, name, patch) => (kind, name, patch).hash(hasher),
             Self::CreatePod { job_uid, .. } => job_uid.hash(hasher),
-            Self::JobStatus(job, patch) => (job, &patch["status"]["active"]).hash(hasher),
+            Self::JobStatus(job, patch) => (job, &patch["status"]["active"], &patch["status"]["ready"]).hash(hasher),
             Self::Release { pod, .. } => pod.hash(hasher),
             Self::StartPod { uid, .. } | Self::Delete { uid, .. } => uid.hash(hasher),
         }
