@@ -120,13 +120,15 @@ pub(super) fn finish_job(name: &str, job: &JobView, result: &AttemptResult, now:
 
 /// Tells a pod to stop. A deadline that has passed makes the kubelet send TERM and honour the grace period, and
 /// unlike deletion it keeps the logs.
-pub(super) fn stop(pass: &mut Pass, pod: &PodView) -> Planned<()> {
+pub(super) fn stop(pass: &mut Pass, launch: &Launch, pod: &PodView) -> Planned<()> {
     if pod.deletion.is_some() {
         return Ok(());
     }
     // A kubelet that is waiting for a volume looks at no deadline for two minutes, and there is no log to keep.
     let is_empty = |state: &ContainerState| matches!(state, ContainerState::Unreported | ContainerState::Waiting(_));
-    let has_no_log = pod.sandbox_down && pod.containers.iter().all(|container| is_empty(&container.state));
+    // An empty status alone does not show that: it lags behind the containers.
+    let is_held_up = !pod.scheduled || launch.obstacle.is_some();
+    let has_no_log = is_held_up && pod.sandbox_down && pod.containers.iter().all(|it| is_empty(&it.state));
     // The patch fails if the pod has changed, since it may have ended. A deadline also moves the pod into the scope
     // of `Terminating` quotas, which may be full.
     let deadline = deadline_patch(pod, json!({"resourceVersion": pod.version.to_string()}));
@@ -157,13 +159,15 @@ pub(super) fn live<'a>(pass: &Pass<'a>) -> Option<&'a PodView> {
 /// Passes once none of the Task's commands is running. It stops those that have not started or, with `all`, each one.
 pub(super) fn stop_all(pass: &mut Pass, all: bool) -> Planned<()> {
     let own = pass.world.launches.iter().filter(|(name, launch)| launch.is_running() && pass.owner.owns(name));
-    let running: Vec<&PodView> = own.filter_map(|(_, it)| it.pod()).filter(|pod| !pod.gated && !pod.gone).collect();
-    for pod in &running {
+    let started = own.filter_map(|(_, launch)| Some((launch, launch.pod().filter(|pod| !pod.gated && !pod.gone)?)));
+    let running: Vec<_> = started.collect();
+    for (launch, pod) in &running {
         if all || pod.containers.iter().all(|container| container.started_at().is_none()) {
-            stop(pass, pod)?;
+            stop(pass, launch, pod)?;
         }
     }
-    running.first().map_or(Ok(()), |pod| wait(Reason::WaitingForPods, format!("waiting for pod {} to end", pod.name)))
+    let Some((_, pod)) = running.first() else { return Ok(()) };
+    wait(Reason::WaitingForPods, format!("waiting for pod {} to end", pod.name))
 }
 
 /// Passes once nothing of earlier runs is running.

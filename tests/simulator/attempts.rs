@@ -290,6 +290,7 @@ fn a_rejected_pod_that_is_reported_as_succeeded_is_lost() {
 #[test]
 fn an_image_that_is_edited_after_the_end_changes_nothing() {
     for mut case in cases() {
+        case.sim.program = "sh";
         case.begin_running(&[]);
         case.run_until_main_has_ended();
         case.disrupt(Disruption::ImageEdited);

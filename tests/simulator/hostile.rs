@@ -4,11 +4,14 @@
 //! not. The verdicts are checked here. A long run can be split, and each part prints its crashes:
 //! `FIRST_SEED=1000 SEEDS=1000 cargo test --test simulator hostile`.
 
-use std::{collections::BTreeSet, io::Write};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::Write,
+};
 
 use baton_operator::api::{CommandPhase, CommandStatus, Reason};
 use jiff::SignedDuration;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     graphs::populate,
@@ -38,8 +41,10 @@ struct Storm {
     has_stops: bool,
     /// A record was deleted or the cluster restored, so Baton may have given up a whole run.
     lost_its_past: bool,
-    /// The Jobs that were deleted, or whose pods were removed by force.
+    /// The Jobs that were deleted or hidden, or whose pods were removed by force.
     half_gone: BTreeSet<String>,
+    /// What was done to the pod of each Job.
+    struck: BTreeMap<String, Vec<Disruption>>,
 }
 
 impl Storm {
@@ -60,7 +65,7 @@ impl Storm {
         let has_stops = rng.u8(..4) == 0;
         drop(server);
         let tasks = populate(&mut sim, has_stops);
-        Self { sim, tasks, has_stops, lost_its_past: false, half_gone: BTreeSet::new() }
+        Self { sim, tasks, has_stops, lost_its_past: false, half_gone: BTreeSet::new(), struck: BTreeMap::new() }
     }
 
     fn rage(&mut self) {
@@ -137,10 +142,12 @@ impl Storm {
         drop(server);
         let disruption = self.sim.rng.choice(Disruption::all()).unwrap();
         // With its Job and its pod both gone, an attempt that no status holds yet has left no trace.
-        let removes = matches!(disruption, Disruption::JobDeleted | Disruption::ForcedDeletion);
+        let removes =
+            matches!(disruption, Disruption::JobDeleted | Disruption::JobLabelsRemoved | Disruption::ForcedDeletion);
         if removes && !self.half_gone.insert(job.clone()) && !self.is_stored(&job) {
             return;
         }
+        self.struck.entry(job).or_default().push(disruption);
         self.sim.disrupt(&pod, disruption);
     }
 
@@ -175,6 +182,9 @@ impl Storm {
             let is_complete = self.job_is_complete(&start.job) == Some(true);
             assert!(!is_complete || start.passes_for_success() && !is_retried, "its Job is Complete: {start:?}");
         }
+        // A pod that loses its labels after its result, while the operator is down, stays out of its sight.
+        let is_hidden = |pod: &Value| pod["kind"] == "Pod" && pod["metadata"]["labels"]["baton.run/task"].is_null();
+        self.sim.server().objects.retain(|_, object| !is_hidden(object));
         self.sim.assert_pods_are_done();
     }
 
@@ -186,12 +196,23 @@ impl Storm {
             return false;
         };
         let is_close_call = |it: &Start| it.aimed_at.zip(it.ended_at).is_some_and(|(aim, end)| aim < end + CLOSE_CALL);
-        let is_unknowable = |it: &&Start| it.erased || !it.surely_runs_hooks && is_close_call(it);
+        let is_unknowable =
+            |it: &&Start| it.erased || !it.surely_runs_hooks && is_close_call(it) || self.blurs_the_evidence(it);
         let is_lost = state.reason == Some(Reason::JobLost) || state.message.contains("JobLost");
         // A stop ends a forEach as a whole, whatever its items have done.
         let is_stopped = self.has_stops && state.items.is_some();
         let is_excused = self.lost_its_past || is_stopped || is_lost && lasts.iter().any(is_unknowable);
         state.phase != CommandPhase::Succeeded && !is_excused
+    }
+
+    /// The cases under "When the result is not known" in `docs/commands.md` that can also come after the end.
+    fn blurs_the_evidence(&self, start: &Start) -> bool {
+        let was = |disruption| self.struck.get(&start.job).is_some_and(|struck| struck.contains(&disruption));
+        let lost_its_permit = was(Disruption::JobDeleted) || was(Disruption::JobLabelsRemoved);
+        let is_evicted = was(Disruption::NodePressure) || was(Disruption::StorageLimit);
+        is_evicted && start.aimed_at.is_some()
+            || was(Disruption::ImageEdited) && (lost_its_permit || !start.surely_runs_hooks)
+            || was(Disruption::AnnotationsRemoved) && lost_its_permit
     }
 
     fn agrees_with_its_job(&self, state: &CommandStatus) -> bool {

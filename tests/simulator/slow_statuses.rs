@@ -3,7 +3,10 @@
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::{server::merge, sim::Sim};
+use crate::{
+    server::merge,
+    sim::{Sim, Trouble},
+};
 
 /// A chain of commands of a second each, with these other fields.
 fn chain(length: usize, fields: &Value) -> Sim {
@@ -65,9 +68,9 @@ fn a_log_that_was_read_meanwhile_is_not_needed_again_when_the_status_conflicts()
 
 #[test]
 fn a_lock_that_is_freed_while_a_waiter_joins_the_queue_goes_to_that_waiter() {
-    for tenths in 0..40 {
-        let mut sim = Sim::brisk();
-        sim.link.slow_statuses = (1.0, SignedDuration::from_secs(1));
+    for (seed, tenths) in (0..4).flat_map(|seed| (0..30).map(move |tenths| (seed, tenths))) {
+        let mut sim = Sim::new(seed, Trouble::default());
+        sim.link.slow_statuses = (0.5, SignedDuration::from_secs(1));
         sim.restart();
         sim.apply("holder", "{lock: {name: l}, commands: [{name: a, args: ['0', '5']}]}");
         run_until_started(&mut sim, 1);

@@ -65,7 +65,10 @@ impl Cache {
                 .or_default()
                 .insert(key.name.clone(), ticket.clone());
         }
-        // A newcomer frees nobody.
+        // A newcomer frees nobody, but the lock may have been freed while its ticket was being stored.
+        if old.is_none() && ticket.as_ref().is_some_and(|ticket| !ticket.held) {
+            self.queue.wake(key);
+        }
         if let Some(lock) = filed.filter(|_| old != ticket) {
             self.wake_front(&lock);
         }

@@ -84,15 +84,12 @@ pub fn before_exit(attempt: &Attempt, pod: &PodView, exit: &Exit) -> Interruptio
 /// Whether `main` ended before each request to stop. `None` if that cannot be known.
 fn ended_first(attempt: &Attempt, pod: &PodView, exit: &Exit) -> Option<bool> {
     // A kubelet that evicts gives the hook one second, and records the eviction only once the pod has stopped.
-    if by_kubelet(pod).is_some() {
-        let stopped_at = pod.disruption.as_ref().and_then(|disruption| disruption.at);
-        return match outlived_by_others(pod, exit) {
-            true => stopped_at.is_some_and(|at| ended_long_before(pod, exit, at)).then_some(true),
-            false => Some(false),
-        };
-    }
-    if attempt.launch.eviction.is_some() {
-        return Some(false);
+    if by_kubelet(pod).is_some() || attempt.launch.eviction.is_some() {
+        if !is_certainly_unmarked(pod, exit) && !outlived_by_others(pod, exit) {
+            return Some(false);
+        }
+        let stopped_at = pod.disruption.as_ref().and_then(|disruption| disruption.at).or(last_end(pod));
+        return stopped_at.is_some_and(|at| ended_long_before(pod, exit, at)).then_some(true);
     }
     let by_deadline = outlived_deadline(pod, exit);
     // A deletion or a deadline is an edit, and the kubelet reported the end before it had seen that. Of two

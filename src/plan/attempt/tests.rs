@@ -93,7 +93,7 @@ fn a_command_that_exited_succeeded_only_if_nobody_told_it_to_stop_first() {
     let skewed = conditions(&[condition("PodScheduled", "True", "", 11), condition("Initialized", "True", "", 0)]);
     let outliving = init("mesh", json!({"terminated": {"exitCode": 0, "finishedAt": at(12)}}));
     let deadline = |seconds| json!({"spec": {"activeDeadlineSeconds": seconds}});
-    let table: [(&str, &[&Value], &str); 20] = [
+    let table: [(&str, &[&Value], &str); 21] = [
         ("undisturbed", &[&zero], "Succeeded"),
         ("failing", &[&exited(1, "")], "Error"),
         ("evicted for storage, with only the mark to show it", &[&marked], "Disruption"),
@@ -106,7 +106,8 @@ fn a_command_that_exited_succeeded_only_if_nobody_told_it_to_stop_first() {
         ("the same with a failing code", &[&exited(1, ""), &deleted(11, 0)], "Disruption"),
         ("the same, reported before the kubelet saw the deletion", &[&zero, &deleted(11, 0), &behind], "Succeeded"),
         ("the same, deleted long after", &[&zero, &deleted(21, 0)], "Succeeded"),
-        ("evicted by its kubelet", &[&zero, &shell, &by_kubelet], "Disruption"),
+        ("evicted by its kubelet", &[&zero, &by_kubelet], "Disruption"),
+        ("the same, although a dependable hook left no mark", &[&zero, &shell, &by_kubelet], "JobLost"),
         ("rejected by a kubelet that restarted", &[&zero, &shell, &made_anew], "JobLost"),
         ("on a node whose clock is behind", &[&zero, &skewed], "Succeeded"),
         ("past someone's deadline", &[&zero, &deadline(9)], "Disruption"),

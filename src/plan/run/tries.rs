@@ -135,7 +135,7 @@ impl Follower<'_> {
             }
             Next::StartPod(job, pod) => self.start_pod(pass, job, pod).map(|()| Turn::Open(None)),
             Next::ShowReady(job) => self.show(pass, job, &job_status::ready()).map(|()| Turn::Open(None)),
-            Next::StopPod(pod, note) => pods::stop(pass, pod).map(|()| Turn::Open(note)),
+            Next::StopPod(pod, note) => pods::stop(pass, self.attempt.launch, pod).map(|()| Turn::Open(note)),
             Next::End(result) => self.end(pass, result, tries),
         }
     }
@@ -281,6 +281,10 @@ impl Follower<'_> {
                 } else {
                     pass.write("stop the pod", pods::stop_leftovers(pod))?;
                 }
+            }
+            // A run that is being stopped has no use for the outputs.
+            (Collected::LogRefused(why), _) if self.attempt.run_stop.is_some() => {
+                return Ok(Collected::Fault(Ending::failed(Reason::OutputUnreadable, why)));
             }
             (Collected::LogRefused(why), AttemptState::Collecting { deadline: Some(deadline) }) => {
                 if pass.reached(*deadline) {
