@@ -15,7 +15,7 @@ const LINE: f64 = 22.0;
 pub fn draw(results: &Results, cases: &[Case]) -> String {
     let mut y = LINE;
     let mut shapes = text(12.0, y, "Seconds to finish: the median, and a line from the lowest to the highest", "");
-    for case in cases.iter().filter(|case| case.scenario.rivals == Rivals::All) {
+    for case in cases.iter().filter(|case| case.scenario.rivals != Rivals::None) {
         let name = case.name();
         let times: Vec<&Series> = results.series.iter().filter(|it| it.case == name && it.figure == TIME).collect();
         let Some(longest) = times.iter().map(|series| series.range()[1]).reduce(f64::max) else { continue };

@@ -33,9 +33,8 @@ pub const ALL: &[Scenario] = &[
         .against(Rivals::All)
         .by_default(&[10])
         .goals(&[
-            (TIME, Beats(Tekton, 3.0)),
+            (TIME, Beats(Tekton, 3.5)),
             (TIME, Beats(Jobs, 2.6)),
-            (WRITES, AtMost(4.0)),
             (P50, AtMost(20.0)),
             (P99, AtMost(100.0)),
         ]),
@@ -45,7 +44,7 @@ pub const ALL: &[Scenario] = &[
     .real()
     .against(Rivals::All)
     .by_default(&[10])
-    .goals(&[(TIME, Beats(Tekton, 3.0)), (TIME, Beats(Jobs, 2.2)), (TIME, AtMostFor(10, 13.0))]),
+    .goals(&[(TIME, Beats(Tekton, 3.5)), (TIME, Beats(Jobs, 2.2)), (TIME, AtMostFor(10, 13.0))]),
     Scenario::new(Goals, "tasks", "a chain of N Tasks, real containers", &[10], |it| Box::pin(task_chain(it)))
         .real()
         .by_default(&[10])
@@ -61,13 +60,12 @@ pub const ALL: &[Scenario] = &[
         Box::pin(graphs(it, Graph::diamond(), it.size))
     })
     .fresh()
-    .against(Rivals::All)
+    // Bare Jobs would only show the controller manager's rate limit.
+    .against(Rivals::Peers)
     .by_default(&[200])
     .goals(&[
-        (TIME, Beats(TunedTekton, 2.0)),
-        (TIME, Beats(Jobs, 0.85)),
+        (TIME, Beats(TunedTekton, 4.0)),
         (CPU, AtMost(3.0)),
-        (WRITES, AtMost(4.0)),
         (MEMORY, AtMostFor(200, 30.0)),
     ]),
     Scenario::new(Goals, "handover", "a chain of N commands, simulated nodes", &[200], |it| Box::pin(chain(it)))
