@@ -300,6 +300,45 @@ fn an_image_that_is_edited_after_the_end_changes_nothing() {
 }
 
 #[test]
+fn a_hidden_pod_whose_job_was_deleted_before_any_status_is_not_started_again() {
+    for mut case in cases() {
+        case.sim.link.slow_statuses = (1.0, SignedDuration::from_secs(5));
+        case.sim.restart();
+        case.apply(&[LONG]);
+        while case.sim.ran().is_empty() {
+            case.sim.run_a_little(2);
+        }
+        case.sim.kill_operator();
+        let pod = case.first("Pod");
+        [Disruption::JobDeleted, Disruption::LabelsRemoved].into_iter().for_each(|it| case.sim.disrupt(&pod, it));
+        case.sim.run_for(40);
+        case.sim.link.slow_statuses = (0.0, SignedDuration::ZERO);
+        case.sim.restart();
+        case.sim.run_for(10);
+        if case.sim.server().objects.contains_key(&pod) {
+            case.sim.disrupt(&pod, Disruption::ForcedDeletion);
+        }
+        case.sim.settle();
+        case.assert_ended("a undo", "Failed");
+    }
+}
+
+#[test]
+fn a_deadline_that_is_set_after_the_end_retries_nothing() {
+    for mut case in cases() {
+        case.sim.server().injected_sidecar = Some(json!({"name": "proxy", "image": "mesh"}));
+        case.begin(&[LONG, RETRY]);
+        case.sim.kill_operator();
+        case.sim.run_for(200);
+        case.disrupt(Disruption::DeadlineSet);
+        case.sim.run_for(40);
+        case.sim.restart();
+        case.sim.settle();
+        case.assert_succeeded("a next");
+    }
+}
+
+#[test]
 fn a_pod_that_ran_on_a_lost_node_is_lost() {
     assert_is_lost(Disruption::NodeDeleted, 60, OnTerm::EndsSoon);
     assert_is_lost(Disruption::NodeOutOfService, 60, OnTerm::EndsSoon);

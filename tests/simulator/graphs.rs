@@ -140,9 +140,11 @@ fn check(sim: &Sim, name: &str, undisturbed: bool) {
         } else if took_its_turn && !timed_out {
             assert!(is_due(&spec, step, &states), "{context}");
         }
-        // Only a Job that is deleted before it has made its pod leaves nothing to go by.
+        // Only a Job that is deleted before it has made its pod, or just as a command without a hook ends,
+        // leaves nothing to go by.
         let last_ran = starts.iter().any(|start| start.attempt == state.tries.attempts);
-        assert!(state.reason != Some(Reason::JobLost) || !last_ran, "a result is lost: {context}");
+        let is_close_call = state.message.contains("nothing tells") && starts.iter().all(|it| !it.surely_runs_hooks);
+        assert!(state.reason != Some(Reason::JobLost) || !last_ran || is_close_call, "a result is lost: {context}");
         let successes = starts.iter().filter(|start| start.succeeded()).count();
         assert!(
             state.phase != CommandPhase::Succeeded || successes >= item_count(command),

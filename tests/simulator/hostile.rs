@@ -41,7 +41,7 @@ struct Storm {
     has_stops: bool,
     /// A record was deleted or the cluster restored, so Baton may have given up a whole run.
     lost_its_past: bool,
-    /// The Jobs that were deleted or hidden, or whose pods were removed by force.
+    /// The Jobs that were removed or hidden, or whose pods were.
     half_gone: BTreeSet<String>,
     /// What was done to the pod of each Job.
     struck: BTreeMap<String, Vec<Disruption>>,
@@ -142,8 +142,8 @@ impl Storm {
         drop(server);
         let disruption = self.sim.rng.choice(Disruption::all()).unwrap();
         // With its Job and its pod both gone, an attempt that no status holds yet has left no trace.
-        let removes =
-            matches!(disruption, Disruption::JobDeleted | Disruption::JobLabelsRemoved | Disruption::ForcedDeletion);
+        use Disruption::{ForcedDeletion, JobDeleted, JobLabelsRemoved, LabelsRemoved};
+        let removes = matches!(disruption, JobDeleted | JobLabelsRemoved | ForcedDeletion | LabelsRemoved);
         if removes && !self.half_gone.insert(job.clone()) && !self.is_stored(&job) {
             return;
         }
@@ -199,8 +199,8 @@ impl Storm {
         let is_unknowable =
             |it: &&Start| it.erased || !it.surely_runs_hooks && is_close_call(it) || self.blurs_the_evidence(it);
         let is_lost = state.reason == Some(Reason::JobLost) || state.message.contains("JobLost");
-        // A stop ends a forEach as a whole, whatever its items have done.
-        let is_stopped = self.has_stops && state.items.is_some();
+        // A stop ends a forEach as a whole, whatever its items have done, and waits for no outputs.
+        let is_stopped = self.has_stops && (state.items.is_some() || state.message.starts_with("it ran, but the run"));
         let is_excused = self.lost_its_past || is_stopped || is_lost && lasts.iter().any(is_unknowable);
         state.phase != CommandPhase::Succeeded && !is_excused
     }
@@ -210,7 +210,8 @@ impl Storm {
         let was = |disruption| self.struck.get(&start.job).is_some_and(|struck| struck.contains(&disruption));
         let lost_its_permit = was(Disruption::JobDeleted) || was(Disruption::JobLabelsRemoved);
         let is_evicted = was(Disruption::NodePressure) || was(Disruption::StorageLimit);
-        is_evicted && start.aimed_at.is_some()
+        is_evicted
+            || was(Disruption::DeadlineSet) && !start.surely_runs_hooks
             || was(Disruption::ImageEdited) && (lost_its_permit || !start.surely_runs_hooks)
             || was(Disruption::AnnotationsRemoved) && lost_its_permit
     }

@@ -32,12 +32,7 @@ pub const ALL: &[Scenario] = &[
         .real()
         .against(Rivals::All)
         .by_default(&[10])
-        .goals(&[
-            (TIME, Beats(Tekton, 3.5)),
-            (TIME, Beats(Jobs, 2.6)),
-            (P50, AtMost(20.0)),
-            (P99, AtMost(100.0)),
-        ]),
+        .goals(&[(TIME, Beats(Tekton, 3.5)), (TIME, Beats(Jobs, 2.6)), (P50, AtMost(20.0)), (P99, AtMost(100.0))]),
     Scenario::new(Goals, "values", "a chain of N that passes a value on, real containers", &[10, 50], |it| {
         Box::pin(graphs(it, Graph { passes_value: true, ..Graph::chain(it.size) }, 1))
     })
@@ -63,11 +58,7 @@ pub const ALL: &[Scenario] = &[
     // Bare Jobs would only show the controller manager's rate limit.
     .against(Rivals::Peers)
     .by_default(&[200])
-    .goals(&[
-        (TIME, Beats(TunedTekton, 4.0)),
-        (CPU, AtMost(3.0)),
-        (MEMORY, AtMostFor(200, 30.0)),
-    ]),
+    .goals(&[(TIME, Beats(TunedTekton, 4.0)), (CPU, AtMost(3.0)), (MEMORY, AtMostFor(200, 30.0))]),
     Scenario::new(Goals, "handover", "a chain of N commands, simulated nodes", &[200], |it| Box::pin(chain(it)))
         .goals(&[(P50, AtMost(20.0)), (P99, AtMost(100.0))]),
     Scenario::new(Goals, "commands", "one Task of N commands, simulated nodes", &[100, 1000], |it| {

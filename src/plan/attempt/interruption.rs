@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Attempt;
 use crate::{
     api::{AttemptState, keys},
-    plan::world::{Exit, PodPhase, PodView, Statement},
+    plan::world::{ContainerRole, Exit, PodPhase, PodView, Statement},
 };
 
 /// A kubelet has dealt with a pod this long after its last container has ended.
@@ -85,11 +85,9 @@ pub fn before_exit(attempt: &Attempt, pod: &PodView, exit: &Exit) -> Interruptio
 fn ended_first(attempt: &Attempt, pod: &PodView, exit: &Exit) -> Option<bool> {
     // A kubelet that evicts gives the hook one second, and records the eviction only once the pod has stopped.
     if by_kubelet(pod).is_some() || attempt.launch.eviction.is_some() {
-        if !is_certainly_unmarked(pod, exit) && !outlived_by_others(pod, exit) {
-            return Some(false);
-        }
-        let stopped_at = pod.disruption.as_ref().and_then(|disruption| disruption.at).or(last_end(pod));
-        return stopped_at.is_some_and(|at| ended_long_before(pod, exit, at)).then_some(true);
+        let may_have_ended_first = is_certainly_unmarked(pod, exit) || outlived_by_others(pod, exit);
+        let stopped_at = pod.disruption.as_ref().and_then(|disruption| disruption.at);
+        return if may_have_ended_first { ended_before_stop(pod, exit, stopped_at) } else { Some(false) };
     }
     let by_deadline = outlived_deadline(pod, exit);
     // A deletion or a deadline is an edit, and the kubelet reported the end before it had seen that. Of two
@@ -104,11 +102,10 @@ fn ended_first(attempt: &Attempt, pod: &PodView, exit: &Exit) -> Option<bool> {
     match asked_at.zip(exit.at) {
         Some((asked, ended)) if ended > asked => Some(false),
         Some((asked, ended)) => (certainly_unmarked || ended + CLOCK_SKEW < asked).then_some(true),
-        None if by_deadline => Some(false),
-        None => {
-            let long_before = pod.deletion.is_some_and(|deletion| ended_long_before(pod, exit, deletion.at));
-            (certainly_unmarked || long_before).then_some(true)
-        }
+        None if certainly_unmarked => Some(true),
+        None if !by_deadline => ended_before_stop(pod, exit, pod.deletion.map(|deletion| deletion.at)),
+        None if attempt.run_stop.is_none() && outlived_by_others(pod, exit) => ended_before_stop(pod, exit, None),
+        None => Some(false),
     }
 }
 
@@ -117,15 +114,18 @@ pub fn is_certainly_unmarked(pod: &PodView, exit: &Exit) -> bool {
     pod.marks_stops && !exit.told_to_stop && exit.message.is_empty()
 }
 
-/// Whether `main` had ended before anything began that was over at `stopped_at`.
-fn ended_long_before(pod: &PodView, exit: &Exit, stopped_at: Timestamp) -> bool {
+/// `Some(true)` if `main` had ended before a stop began that was over at `stopped_at`, or else with the last container.
+fn ended_before_stop(pod: &PodView, exit: &Exit, stopped_at: Option<Timestamp>) -> Option<bool> {
+    let stopped_at = stopped_at.or(last_end(pod))?;
     let all_ended = last_end(pod).is_some_and(|end| end + CLEANUP < stopped_at);
-    all_ended || exit.at.is_some_and(|end| end + pod.grace + CLEANUP < stopped_at)
+    (all_ended || exit.at.is_some_and(|end| end + pod.grace + CLEANUP < stopped_at)).then_some(true)
 }
 
-/// Whether another container ran on after `main`. Otherwise the kubelet had only `main` to stop.
+/// Whether a sidecar may have run on after `main`. Otherwise the kubelet had only `main` to stop.
 fn outlived_by_others(pod: &PodView, exit: &Exit) -> bool {
-    last_end(pod) > exit.at
+    let is_baton_s = |name: &str| [keys::MAIN_CONTAINER, keys::AGENT_CONTAINER].contains(&name);
+    let mut sidecars = pod.containers.iter().filter(|it| it.role != ContainerRole::Init && !is_baton_s(&it.name));
+    last_end(pod) > exit.at || sidecars.any(|it| it.is_running() || it.exit().is_some_and(|end| end.at == exit.at))
 }
 
 fn last_end(pod: &PodView) -> Option<Timestamp> {

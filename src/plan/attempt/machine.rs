@@ -119,6 +119,8 @@ fn has_certainly_not_run(attempt: &Attempt, gated: Option<&PodView>) -> bool {
         Some(job) if job.permit.is_some() => still_gated,
         Some(job) if format_1::is_job(job) => format_1::has_not_run(job, attempt.state, still_gated),
         Some(job) if job.task_uid.as_deref() != Some(attempt.task_uid) => false,
+        // The Job was made again, because the pod of the first had lost its label.
+        Some(job) if attempt.launch.pods.iter().any(|it| it.held && !it.gated && it.job_uid != job.uid) => false,
         // In a later state, a Job without a permit is a restored copy of the one that had it.
         Some(_) => matches!(attempt.state, AttemptState::Created | AttemptState::Pending { .. }),
         None => {

@@ -283,8 +283,8 @@ impl Follower<'_> {
                 }
             }
             // A run that is being stopped has no use for the outputs.
-            (Collected::LogRefused(why), _) if self.attempt.run_stop.is_some() => {
-                return Ok(Collected::Fault(Ending::failed(Reason::OutputUnreadable, why)));
+            (Collected::LogRefused(_), _) if self.attempt.run_stop.is_some() => {
+                return Ok(Collected::Fault(command::unpublished()));
             }
             (Collected::LogRefused(why), AttemptState::Collecting { deadline: Some(deadline) }) => {
                 if pass.reached(*deadline) {

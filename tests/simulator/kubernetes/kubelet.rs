@@ -122,7 +122,7 @@ impl Kubernetes {
         let hook_output = if is_rejected { "" } else { self.pre_stop(worker.declared(position)) };
         let main_runs = worker.containers.iter().any(|it| it.role == Role::Main && it.is_running());
         let container = &mut worker.containers[position];
-        let State::Running { until, exit_code_on_term: on_term @ None, .. } = &mut container.state else { return };
+        let State::Running { since, until, exit_code_on_term: on_term @ None } = &mut container.state else { return };
         let (takes, exit_code) = match container.role {
             // It waits for the command, to report its outputs.
             Role::Agent if main_runs => return,
@@ -133,8 +133,8 @@ impl Kubernetes {
         *until = Some(until.map_or(now + takes, |until| until.min(now + takes)));
         *on_term = Some(exit_code);
         if let Some(start) = self.ledger.in_pod(&worker.uid).filter(|_| container.role == Role::Main) {
-            start.signalled_unseen =
-                worker.stop == Some(Stop::StorageLimit) && self.nodes.no_shell && hook_output.is_empty();
+            let is_unmarked = worker.stop == Some(Stop::StorageLimit) && self.nodes.no_shell && hook_output.is_empty();
+            start.signalled_unseen = is_unmarked || is_rejected && since.as_second() == now.as_second();
         }
     }
 
