@@ -116,7 +116,8 @@ impl Storm {
         let now = self.sim.server().now;
         match self.sim.rng.u8(..200) {
             // A Task that is restored without its record is a new Task, so only one of these two happens.
-            0 if !self.lost_its_past => {
+            // A pod without its labels is backed up, and only the admission policy keeps its copy from running.
+            0 if !self.lost_its_past && !self.struck.values().flatten().any(|it| *it == Disruption::LabelsRemoved) => {
                 self.lost_its_past = true;
                 let backup = self.sim.rng.choice([Backup::Default, Backup::WithEveryJob]).unwrap();
                 let operator_starts_last = self.sim.rng.bool();
@@ -209,9 +210,10 @@ impl Storm {
     fn blurs_the_evidence(&self, start: &Start) -> bool {
         let was = |disruption| self.struck.get(&start.job).is_some_and(|struck| struck.contains(&disruption));
         let lost_its_permit = was(Disruption::JobDeleted) || was(Disruption::JobLabelsRemoved);
+        let has_sidecar = self.sim.server().injected_sidecar.is_some();
         let is_evicted = was(Disruption::NodePressure) || was(Disruption::StorageLimit);
         is_evicted
-            || was(Disruption::DeadlineSet) && !start.surely_runs_hooks
+            || has_sidecar && start.aimed_at.is_some() && !start.surely_runs_hooks
             || was(Disruption::ImageEdited) && (lost_its_permit || !start.surely_runs_hooks)
             || was(Disruption::AnnotationsRemoved) && lost_its_permit
     }

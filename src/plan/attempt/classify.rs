@@ -75,7 +75,7 @@ fn alteration(attempt: &Attempt, pod: &PodView) -> Option<&'static str> {
         (Some(permit), _) => {
             // An edit that stops a running container leaves the hook's mark, and one before the start shows in the status.
             let ended_unharmed = pod.main_exit().is_some_and(|exit| !exit.told_to_stop)
-                && (pod.marks_stops || pod.status_is_behind)
+                && (pod.marks_stops || pod.status_is_behind && pod.deletion.is_none())
                 && pod.reported_images == permit.short_images;
             (permit.images != pod.images && !ended_unharmed).then_some("an image of its pod was edited")
         }

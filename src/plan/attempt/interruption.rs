@@ -92,7 +92,7 @@ fn ended_first(attempt: &Attempt, pod: &PodView, exit: &Exit) -> Option<bool> {
     let by_deadline = outlived_deadline(pod, exit);
     // A deletion or a deadline is an edit, and the kubelet reported the end before it had seen that. Of two
     // requests, it may have missed only the second.
-    let is_only_request = !(ran_out_of_time(pod) || by_deadline && pod.deletion.is_some());
+    let is_only_request = !(ran_out_of_time(pod) || pod.deadline.is_some() && pod.deletion.is_some());
     if pod.status_is_behind && is_only_request || pod.deletion.is_none() && !by_deadline {
         return Some(true);
     }

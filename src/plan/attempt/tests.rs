@@ -93,7 +93,7 @@ fn a_command_that_exited_succeeded_only_if_nobody_told_it_to_stop_first() {
     let skewed = conditions(&[condition("PodScheduled", "True", "", 11), condition("Initialized", "True", "", 0)]);
     let outliving = init("mesh", json!({"terminated": {"exitCode": 0, "finishedAt": at(12)}}));
     let deadline = |seconds| json!({"spec": {"activeDeadlineSeconds": seconds}});
-    let table: [(&str, &[&Value], &str); 21] = [
+    let table: [(&str, &[&Value], &str); 22] = [
         ("undisturbed", &[&zero], "Succeeded"),
         ("failing", &[&exited(1, "")], "Error"),
         ("evicted for storage, with only the mark to show it", &[&marked], "Disruption"),
@@ -114,6 +114,7 @@ fn a_command_that_exited_succeeded_only_if_nobody_told_it_to_stop_first() {
         ("within someone's deadline", &[&zero, &deadline(60)], "Succeeded"),
         ("past a deadline, and deleted since", &[&zero, &deadline(1), &deleted(11, 0), &behind], "Disruption"),
         ("evicted by its kubelet while a sidecar ran on", &[&zero, &by_kubelet, &outliving], "JobLost"),
+        ("deleted, and given a deadline after its end", &[&zero, &deleted(11, 0), &deadline(60), &behind], "JobLost"),
         ("past Baton's deadline", &[&zero, &deadline(1)], "Disruption"),
     ];
     for (case, changes, expected) in table {
