@@ -3194,7 +3194,7 @@ spec:
                           - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
                             rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
                         causes:
-                          description: "Retry only these kinds of failure: `Error`, `Timeout`, `Disruption`. All by default."
+                          description: "Retry only these kinds of failure: `Error`, `Timeout`, `Disruption`. All, if it is left out or empty."
                           items:
                             description: A kind of failure that can be retried.
                             enum:
@@ -3204,7 +3204,9 @@ spec:
                             type: string
                           type: array
                         exitCodes:
-                          description: Retry an `Error` only with one of these exit codes. Any by default.
+                          description: >-
+                            Retry an `Error` only with one of these exit codes. Any, if it is left out or
+                            empty.
                           items:
                             format: int32
                             maximum: 255.0
@@ -3386,7 +3388,9 @@ spec:
                 - Replace
                 type: string
               defaults:
-                description: Settings for every command. The command's own win; maps and named lists merge.
+                description: >-
+                  Settings for every command. The command's own win; maps and named lists merge,
+                  and `[]` clears a list.
                 properties:
                   args:
                     description: Arguments to the `command`, `script` or entrypoint.
@@ -6287,7 +6291,7 @@ spec:
                         - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
                           rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
                       causes:
-                        description: "Retry only these kinds of failure: `Error`, `Timeout`, `Disruption`. All by default."
+                        description: "Retry only these kinds of failure: `Error`, `Timeout`, `Disruption`. All, if it is left out or empty."
                         items:
                           description: A kind of failure that can be retried.
                           enum:
@@ -6297,7 +6301,9 @@ spec:
                           type: string
                         type: array
                       exitCodes:
-                        description: Retry an `Error` only with one of these exit codes. Any by default.
+                        description: >-
+                          Retry an `Error` only with one of these exit codes. Any, if it is left out or
+                          empty.
                         items:
                           format: int32
                           maximum: 255.0
@@ -6538,8 +6544,10 @@ spec:
                 description: Times at which to run. Missed times start one run, not many.
                 properties:
                   cron:
-                    description: Five fields, as in a CronJob, or a name such as `@daily`.
-                    maxLength: 256
+                    description: >-
+                      Five fields, as in a CronJob, a name such as `@daily`, or an interval such as
+                      `@every 36h`.
+                    maxLength: 1024
                     type: string
                   startingDeadline:
                     description: Skip a run that cannot start within this long of its time. No limit by default.
@@ -6697,6 +6705,10 @@ spec:
                                 description: When the next Job is due, during the pause before it.
                                 format: date-time
                                 type: string
+                              startBy:
+                                description: When `startTimeout` passes, while pods that cannot start are being replaced.
+                                format: date-time
+                                type: string
                               state:
                                 description: >-
                                   The operator's notes on an attempt that waits or is being stopped. Their form
@@ -6771,6 +6783,10 @@ spec:
                       description: When the next Job is due, during the pause before it.
                       format: date-time
                       type: string
+                    startBy:
+                      description: When `startTimeout` passes, while pods that cannot start are being replaced.
+                      format: date-time
+                      type: string
                     startedAt:
                       description: When its first Job was made.
                       format: date-time
@@ -6783,6 +6799,9 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     stored:
                       description: Whether its outputs are in their Secret.
+                      type: boolean
+                    whenHeld:
+                      description: Whether its `when` was found true in this run.
                       type: boolean
                   required:
                   - phase
