@@ -23,7 +23,7 @@ const PLAIN: &str = "plain-";
 /// The fingerprint of a command that reads nothing from outside its run. Its definition is then all that can differ,
 /// since it is kept only if the commands whose outputs it reads are. It needs no key, and so outlives a lost record.
 pub fn plain_fingerprint(step: &Step) -> Option<String> {
-    let reads_outside = sources::fetched(&step.command).into_iter().next().is_some();
+    let reads_outside = sources::fetched(&step.command).next().is_some();
     (!reads_outside).then(|| format!("{PLAIN}{}", &step.digest[..16]))
 }
 

@@ -287,9 +287,8 @@ impl Follower<'_> {
                 return Ok(Collected::Fault(command::unpublished()));
             }
             (Collected::LogRefused(why), AttemptState::Collecting { deadline: Some(deadline) }) => {
-                if pass.reached(*deadline) {
-                    return Ok(Collected::Fault(Ending::failed(Reason::OutputUnreadable, why)));
-                }
+                let gave_up = Collected::Fault(Ending::failed(Reason::OutputUnreadable, why));
+                return Ok(if pass.reached(*deadline) { gave_up } else { collected });
             }
             // From the first refusal: the pod may have ended long before anyone asked for its log.
             (Collected::LogRefused(_), _) => {
