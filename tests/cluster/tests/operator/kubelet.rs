@@ -1,9 +1,13 @@
 //! A kubelet that restarts and rejects running pods, and one that is never heard from again.
 
+use std::time::{Duration, Instant};
+
 use baton_cluster_tests::*;
 
 use crate::Turn;
 
+/// How long a kubelet gets to clean up after a rejected pod. The verdict must be the same if it does not.
+const CLEANUP: Duration = Duration::from_secs(20);
 /// Works for as long as it is let, and says so.
 const STUBBORN: &str = "trap '' TERM; note $BATON_TASK start; while :; do note $BATON_TASK tick; sleep 0.3; done";
 const POLITE: &str = "trap 'exit 0' TERM; note $BATON_TASK start; hold go & wait";
@@ -60,9 +64,10 @@ fn a_pod_that_is_rejected_while_the_operator_is_away_has_failed_though_its_label
     label.remove();
     node::restart_kubelet(&ns);
     label.add();
-    // The kubelet reports the exit code of a rejected pod only when it has cleaned up.
+    // The kubelet reports the exit code of a rejected pod only when it has cleaned up, and sometimes never.
+    let restarted = Instant::now();
     ns.wait("pods", name(&rejected[1].pod("a")), "report its container", |pod| {
-        pod["status"]["containerStatuses"][0]["state"]["terminated"].is_object()
+        pod["status"]["containerStatuses"][0]["state"]["terminated"].is_object() || restarted.elapsed() > CLEANUP
     });
     operator::scale(1);
 
