@@ -41,7 +41,7 @@ crds:
   # The CRD is upgraded with the chart, and stays when it is uninstalled. One release in a cluster installs it.
   install: true
 admission:
-  # The policies that keep Tasks from giving anybody new rights, and guard Baton's pods and Jobs.
+  # The policies that keep Tasks from giving anybody new rights, refuse unknown fields, and guard Baton's pods and Jobs.
   enabled: true
 rbac:
   # Adds Tasks to the roles view, edit and admin, and makes the ClusterRole for `baton wait`.

@@ -88,6 +88,8 @@ data:
             error("no command awaits approval", 0)
           end
           table.sort(entries)
+          -- Baton acts on each value once, and passes over an entry that names no command.
+          table.insert(entries, "argocd-" .. obj.metadata.resourceVersion)
           obj.metadata.annotations = obj.metadata.annotations or {}
           obj.metadata.annotations["baton.run/approve"] = table.concat(entries, ",")
           return obj

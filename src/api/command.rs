@@ -89,6 +89,13 @@ pub enum RunOn {
     Delete,
 }
 
+impl RunOn {
+    /// Whether such a command reports on a run or undoes it, and so is no part of its work.
+    pub fn is_handler(self) -> bool {
+        matches!(self, Self::Failure | Self::Always)
+    }
+}
+
 /// When and how soon a failed attempt is followed by another.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

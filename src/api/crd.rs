@@ -1,9 +1,12 @@
 //! The CustomResourceDefinition, made from the types.
 
 use kube::CustomResourceExt;
+use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use super::Task;
+
+const PRESERVE_UNKNOWN_FIELDS: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// The CRD as it is installed.
 pub fn definition() -> Value {
@@ -12,6 +15,9 @@ pub fn definition() -> Value {
     version["additionalPrinterColumns"] = columns();
     let schema = &mut version["schema"]["openAPIV3Schema"];
     tidy(schema);
+    keep_unknown_fields(&mut schema["properties"]["spec"]);
+    // A field that is indented too little lands beside `spec`.
+    schema[PRESERVE_UNKNOWN_FIELDS] = true.into();
     schema["x-kubernetes-validations"] = json!([{
         "rule": "size(self.metadata.name) <= 63",
         "message": "metadata.name: a Task's name has at most 63 characters",
@@ -20,6 +26,17 @@ pub fn definition() -> Value {
     schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
     schema["properties"]["status"]["properties"]["observedGeneration"]["default"] = json!(-1);
     crd
+}
+
+/// Has the API server keep a misspelt field, so that the admission policy and the operator can refuse it. Unless a
+/// client asks for strict validation, the server would drop the field, and the Task would run without it.
+fn keep_unknown_fields(schema: &mut Value) {
+    if let Some(items) = schema.get_mut("items") {
+        keep_unknown_fields(items);
+    } else if let Some(Value::Object(fields)) = schema.get_mut("properties") {
+        fields.values_mut().for_each(keep_unknown_fields);
+        schema[PRESERVE_UNKNOWN_FIELDS] = true.into();
+    }
 }
 
 fn columns() -> Value {
@@ -37,7 +54,7 @@ fn columns() -> Value {
 
 /// Drops defaults, which the API server would write into the spec, and `nullable`, so that it
 /// prunes the nulls that templates leave. Joins the lines of descriptions.
-pub(crate) fn tidy(schema: &mut Value) {
+fn tidy(schema: &mut Value) {
     let Value::Object(keywords) = schema else { return };
     keywords.remove("default");
     keywords.remove("nullable");
@@ -51,6 +68,38 @@ pub(crate) fn tidy(schema: &mut Value) {
             ("enum", Value::Array(values)) => values.retain(|value| !value.is_null()),
             ("properties", Value::Object(fields)) => fields.values_mut().for_each(tidy),
             ("items" | "additionalProperties", inner) => tidy(inner),
+            _ => {}
+        }
+    }
+}
+
+/// What [`definition`] makes of a type, without descriptions, and in a fraction of the time.
+pub fn structural<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+    let mut schema = settings.into_generator().subschema_for::<T>().to_value();
+    simplify(&mut schema);
+    tidy(&mut schema);
+    schema
+}
+
+/// Leaves one type for each field: an option is what it holds, and a choice of constants is an `enum`.
+fn simplify(schema: &mut Value) {
+    let Value::Object(keywords) = schema else { return };
+    if let Some(Value::Array(options)) = keywords.remove("anyOf")
+        && let Some(Value::Object(some)) = options.into_iter().next()
+    {
+        keywords.extend(some);
+    }
+    if let Some(Value::Array(choices)) = keywords.remove("oneOf") {
+        keywords.insert("enum".into(), choices.iter().map(|choice| choice["const"].clone()).collect());
+        keywords.insert("type".into(), "string".into());
+    }
+    keywords.remove("description");
+    for (keyword, value) in keywords {
+        match (keyword.as_str(), value) {
+            ("type", types @ Value::Array(_)) => *types = types[0].take(),
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(simplify),
+            ("items" | "additionalProperties", inner) => simplify(inner),
             _ => {}
         }
     }

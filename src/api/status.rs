@@ -1,6 +1,6 @@
 //! The Task's status: what people read, and the operator's journal of what has run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -202,6 +202,12 @@ pub struct Run {
     /// The requests that it answers.
     #[serde(default, skip_serializing_if = "is_default")]
     pub requests: Requests,
+    /// Its params, while it is the latest run. A long value is replaced by its digest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params: Option<BTreeMap<String, String>>,
+    /// A digest of its work. Two runs that do the same work have the same one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub work_digest: Option<String>,
 }
 
 /// Why a run starts.
@@ -329,18 +335,27 @@ pub struct Journal {
     /// Every run so far was cancelled before it started.
     #[serde(skip_serializing_if = "is_default")]
     pub never_ran: bool,
-    /// The digest of the latest run's work.
+    /// The digest of the latest run's work, in format 1.
     #[serde(skip_serializing_if = "is_default")]
     pub work_digest: String,
-    /// The digest of the latest run's whole spec, but for `suspend` and retention.
+    /// The digest of the latest run's whole spec, but for `suspend` and retention, in format 1.
     #[serde(skip_serializing_if = "is_default")]
     pub spec_digest: String,
-    /// As `work_digest`, and it also sees empty lists that override defaults, and changes of order.
-    #[serde(skip_serializing_if = "is_default")]
-    pub exact_work_digest: Option<String>,
-    /// The same for `spec_digest`.
+    /// As `spec_digest`, and it also sees empty lists that override defaults, and changes of order.
     #[serde(skip_serializing_if = "is_default")]
     pub exact_spec_digest: Option<String>,
+    /// As `exact_spec_digest`, without the handlers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub handlerless_digest: Option<String>,
+    /// The digest of the work that a waiting `mark-succeeded` request was made for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub marked_work: Option<String>,
+    /// Digests of the values that `baton.run/approve` has had since it was last absent, the newest last.
+    #[serde(skip_serializing_if = "is_default")]
+    pub seen_approvals: Vec<String>,
+    /// What has been approved for the run that is due.
+    #[serde(skip_serializing_if = "is_default")]
+    pub due_approval: Option<DueApproval>,
     /// The digest of the schedule that `nextRunAt` comes from.
     #[serde(skip_serializing_if = "is_default")]
     pub schedule_digest: String,
@@ -362,4 +377,16 @@ pub struct Journal {
     /// The success whose outputs were spared.
     #[serde(skip_serializing_if = "is_default")]
     pub outputs_spared: u32,
+}
+
+/// An approval for a run that is due and has not started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DueApproval {
+    /// The run's number.
+    pub run: u32,
+    /// The digest of the spec that the Task had, if that was valid.
+    pub spec_digest: Option<String>,
+    /// The commands that are approved.
+    pub commands: BTreeSet<String>,
 }

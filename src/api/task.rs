@@ -44,14 +44,15 @@ pub struct TaskSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_dependents_from: Vec<String>,
     /// `OnChange`: run on creation and when the work changes. `Once`: the same, until it has
-    /// succeeded once. `Manual`: never on an edit. By default `Manual` with a `schedule`, else `OnChange`.
+    /// succeeded once. `OnParamChange`: on creation and when `params` change. `Manual`: never on an edit.
+    /// By default `Manual` with a `schedule`, else `OnChange`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub trigger: Option<Trigger>,
     /// Times at which to run. Missed times start one run, not many.
     #[serde(default, skip_serializing_if = "is_default")]
     pub schedule: Option<Schedule>,
     /// More reasons to run again. `InputChange`: a Secret, ConfigMap or other Task's output that
-    /// it reads changed. `DependencyRun`: a Task that it depends on succeeded again.
+    /// a `Success` command reads changed. `DependencyRun`: a Task that it depends on succeeded again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rerun_on: Vec<RerunOn>,
     /// When a run is due while one is going. `Queue` (default): one run of the newest spec follows.
@@ -136,6 +137,8 @@ pub enum Trigger {
     OnChange,
     /// The same, until it has succeeded once.
     Once,
+    /// On creation, and when `params` change.
+    OnParamChange,
     /// Never.
     Manual,
 }

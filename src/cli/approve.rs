@@ -10,9 +10,15 @@ use super::{
     remote::{self, Cluster, is_refusal, task_name},
     request::{self, Waiting},
     run::CONFLICTS,
-    view::text::{few, hint},
+    view::{
+        params,
+        text::{few, hint},
+    },
 };
-use crate::api::{Reason, Task, keys};
+use crate::{
+    api::{Reason, Task, keys},
+    plan::approvals,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,15 +41,11 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     let number = going.number;
     ensure!(args.run.is_none_or(|wanted| wanted == number), "the run of {} that is going is {number}", args.task);
     let commands = chosen(args, cluster, &task).await?;
+    let run_params = going.params.as_ref().map(params::with).unwrap_or_default();
 
-    let (prefix, mut tries) = (format!("{number}/"), 1..CONFLICTS);
-    // Others' approvals for this run stay, since the operator may not have seen them yet.
+    let mut tries = 1..CONFLICTS;
     loop {
-        let earlier = task.annotations().get(keys::REQUEST_APPROVE).into_iter().flat_map(|value| value.split(','));
-        let mut entries: BTreeSet<String> =
-            earlier.map(str::trim).filter(|it| it.starts_with(&prefix)).map(Into::into).collect();
-        entries.extend(commands.iter().map(|command| format!("{prefix}{command}")));
-        let value = Vec::from_iter(entries).join(",");
+        let value = annotation_value(&task, number, &commands);
         match request::annotate(cluster, &task, keys::REQUEST_APPROVE, &value, true).await {
             Err(error) if is_refusal(&error, 409) && tries.next().is_some() => {
                 let now: Task = cluster.task(&args.task).await?;
@@ -56,8 +58,25 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
             written => break written.map(drop)?,
         }
     }
-    request::confirm(cluster, &task, &format!("{} approved for run {number}", commands.join(", ")))?;
+    let newer = params::newer_spec(&task).filter(|_| remote::status(&task).pending.is_some());
+    let newer = newer.map(|spec| format!("; waiting behind it is {spec}")).unwrap_or_default();
+    request::confirm(cluster, &task, &format!("{} approved for run {number}{run_params}{newer}", commands.join(", ")))?;
     args.waiting.follow(cluster, &[task], |_, now| request::of_number(now, number, Verdict::of_run)).await
+}
+
+/// The value of `baton.run/approve` that approves these commands.
+fn annotation_value(task: &Task, run: u32, commands: &[String]) -> String {
+    let status = remote::status(task);
+    let present = task.annotations().get(keys::REQUEST_APPROVE).map_or("", String::as_str);
+    // Others' approvals for this run stay, since the operator may not have seen them yet. One that it has seen and
+    // not taken was made too early, and must not come into force with this one.
+    let is_unseen = !approvals::is_seen(status, present);
+    let stays = |command: &str| is_unseen || status.commands.get(command).is_some_and(|state| state.approved);
+    let earlier = approvals::entries(present).filter(|(number, command)| *number == run && stays(command));
+    let names: BTreeSet<&str> =
+        earlier.map(|(_, command)| command).chain(commands.iter().map(String::as_str)).collect();
+    let value = names.iter().map(|command| format!("{run}/{command}")).collect::<Vec<_>>().join(",");
+    if approvals::is_seen(status, &value) { format!("{value},{}", request::fresh_value()) } else { value }
 }
 
 async fn chosen(args: &Args, cluster: &Cluster, task: &Task) -> Result<Vec<String>> {

@@ -53,8 +53,8 @@ enum Command {
     Plan(plan::Args),
     /// Start a run, of a Task in the cluster or in a file
     Run(run::Args),
-    /// Start a run that keeps the commands that succeeded
-    Resume(request::Args),
+    /// Start a run that keeps the commands that succeeded, of a Task in the cluster or in a fixed file
+    Resume(run::Args),
     /// Cancel the run that is going
     Cancel(cancel::Args),
     /// Let a command that awaits approval go on
@@ -96,8 +96,8 @@ impl Cli {
         match command {
             Command::Validate(args) => validate::run(&args, namespace),
             Command::Plan(args) => online(&connection, async |it| plan::run(&args, it).await),
-            Command::Run(args) => online(&connection, async |it| run::run(&args, it).await),
-            Command::Resume(args) => online(&connection, async |it| request::run(Start::Resume, &args, it).await),
+            Command::Run(args) => online(&connection, async |it| run::run(Start::Run, &args, it).await),
+            Command::Resume(args) => online(&connection, async |it| run::run(Start::Resume, &args, it).await),
             Command::Cancel(args) => online(&connection, async |it| cancel::run(&args, it).await),
             Command::Approve(args) => online(&connection, async |it| approve::run(&args, it).await),
             Command::MarkSucceeded(args) => {

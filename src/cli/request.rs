@@ -1,4 +1,4 @@
-//! `resume`, `mark-succeeded`, and what they share with `run`: the requests that start a run.
+//! The requests that start a run, and what all requests share: the annotation, and following its answer.
 
 use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
@@ -13,9 +13,12 @@ use super::{
     follow::{self, Patience, Verdict},
     order::Id,
     remote::{self, Cluster, Selection},
-    view::text,
+    view::{params, text},
 };
-use crate::api::{Requests, Task, keys};
+use crate::{
+    api::{Cause, Requests, Run, Task, keys},
+    spec::{canonical::work_digest, digest},
+};
 
 /// The name under which the API server notes this command's writes.
 pub const MANAGER: &str = "baton-cli";
@@ -84,7 +87,7 @@ async fn await_acknowledgement(cluster: &Cluster, asked: &[Task]) {
 }
 
 /// A request that starts a run.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Start {
     Run,
     Resume,
@@ -108,35 +111,66 @@ impl Start {
         }
     }
 
+    /// The request's name: `run`, `resume` or `mark-succeeded`.
+    pub fn name(self) -> &'static str {
+        self.key().trim_start_matches("baton.run/")
+    }
+
     /// Follows the run that answers the request. `then` is the Task as the request left it.
+    ///
+    /// Requests of one kind that wait together share a run, which has the newest spec. That run answers this
+    /// request only if it does the work that the Task had when the request was made.
     pub fn judge(self, then: &Task, now: &Task) -> Verdict {
-        let (value, before) = (then.annotations().get(self.key()), remote::status(then).run_number());
-        if let Some(run) = remote::runs(now).find(|run| self.among(&run.requests) == value) {
-            return Verdict::of_run(run);
+        let (status, before) = (remote::status(now), remote::status(then).run_number());
+        for number in before + 1..=status.run_number() {
+            match remote::runs(now).find(|run| run.number == number) {
+                Some(run) if self.among(&run.requests).is_some() => return self.judge_run(run, then),
+                Some(_) => {}
+                None => return forgotten(number),
+            }
         }
-        let status = remote::status(now);
-        let is_waiting = status.pending.as_ref().is_some_and(|pending| self.among(&pending.requests) == value);
-        if is_waiting || !remote::is_current(now) || status.pending.is_some() && status.run_number() <= before {
+        if now.spec != then.spec && work_digest(&now.spec) != work_digest(&then.spec) {
+            let params = params::with(&params::differing(&then.spec.params, &now.spec.params));
+            return superseded(&format!("the Task got other work{params} before the request had its turn"));
+        }
+        let is_waiting = status.pending.as_ref().is_some_and(|pending| self.among(&pending.requests).is_some());
+        if is_waiting || !remote::is_current(now) {
             return Verdict::before_run(now);
         }
-        // A later request took its place, so the next run answers both.
-        match status.run_number() > before {
-            true => of_number(now, before + 1, Verdict::of_run),
-            false => Verdict::of_obstacle(now).unwrap_or(Verdict::Failed("the request started no run".into(), None)),
+        Verdict::of_obstacle(now).unwrap_or(Verdict::Failed("the request started no run".into(), None))
+    }
+
+    fn judge_run(self, run: &Run, then: &Task) -> Verdict {
+        let number = run.number;
+        if run.cause == Cause::MarkSucceeded && self != Self::MarkSucceeded {
+            return superseded(&format!("run {number} was marked as succeeded, without running"));
         }
+        if run.work_digest.as_ref().is_some_and(|digest| *digest != work_digest(&then.spec)) {
+            let asked = digest::shown_params(&then.spec.params);
+            let params =
+                run.params.as_ref().map(|got| params::with(&params::differing(&asked, got))).unwrap_or_default();
+            return superseded(&format!("run {number} does other work{params}"));
+        }
+        Verdict::of_run(run)
     }
 }
 
+fn superseded(how: &str) -> Verdict {
+    Verdict::Failed(format!("superseded: {how}"), None)
+}
+
+fn forgotten(number: u32) -> Verdict {
+    Verdict::Failed(format!("run {number} is over, but no longer in the history; raise historyLimit"), None)
+}
+
 /// Judges the run of this number, which may have left the history.
-pub fn of_number(task: &Task, number: u32, judge: impl Fn(&crate::api::Run) -> Verdict) -> Verdict {
+pub fn of_number(task: &Task, number: u32, judge: impl Fn(&Run) -> Verdict) -> Verdict {
     match remote::runs(task).find(|run| run.number == number) {
         Some(run) => judge(run),
         None if remote::status(task).last_success.as_ref().is_some_and(|success| success.number == number) => {
             Verdict::Done(format!("run {number} succeeded"))
         }
-        None => {
-            Verdict::Failed(format!("run {number} is over, but no longer in the history; raise historyLimit"), None)
-        }
+        None => forgotten(number),
     }
 }
 
@@ -178,7 +212,7 @@ pub async fn run(start: Start, args: &Args, cluster: &Cluster) -> Result<ExitCod
     let mut asked = Vec::new();
     for task in &tasks {
         asked.push(annotate(cluster, task, start.key(), &fresh_value(), false).await?);
-        confirm(cluster, task, &format!("{} requested", start.key().trim_start_matches("baton.run/")))?;
+        confirm(cluster, task, &format!("{} requested", start.name()))?;
     }
     args.waiting.follow(cluster, &asked, |then, now| start.judge(then, now)).await
 }

@@ -1,8 +1,8 @@
-//! `run`: a new run, of a Task in the cluster or of those in some files.
+//! `run` and `resume`: a new run, of a Task in the cluster or of those in some files.
 
 use std::{collections::BTreeMap, process::ExitCode};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kube::{ResourceExt, api::PostParams, core::Request};
 use serde::Deserialize;
 use serde_json::Value;
@@ -10,12 +10,18 @@ use serde_json::Value;
 use super::{
     manifest::{Files, LAST_APPLIED, Manifest, Manifests},
     order::Order,
-    remote::{Cluster, is_refusal},
+    remote::{self, Cluster, is_refusal},
     request::{self, MANAGER, Start},
-    view::text::{self, count},
+    view::{
+        params,
+        text::{self, count},
+    },
     wait::param,
 };
-use crate::api::{Kind, Task};
+use crate::{
+    api::{Kind, Task},
+    spec::digest,
+};
 
 /// How often a write is tried while the operator's own keep coming between the read and it.
 pub const CONFLICTS: usize = 20;
@@ -32,13 +38,14 @@ pub struct Args {
     params: Vec<(String, String)>,
 }
 
-pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
+pub async fn run(start: Start, args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     if !args.files.are_given() {
         ensure!(args.params.is_empty(), "-p goes with -f: params are part of the spec, which a request leaves alone");
-        return request::run(Start::Run, &args.request, cluster).await;
+        return request::run(start, &args.request, cluster).await;
     }
     let params: BTreeMap<_, _> = args.params.iter().cloned().collect();
     let manifests = Manifests::check(args.files.read()?, &cluster.namespace, &params)?;
+    params.keys().try_for_each(|name| manifests.param_names.check(name))?;
     if manifests.others > 0 {
         text::warn(format_args!("{} of other kinds not applied; use kubectl", count(manifests.others, "object")));
     }
@@ -47,18 +54,42 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     let order = Order::of(manifests.iter().map(|it| (it.id.clone(), &it.compiled.spec))).sorted;
     manifests.sort_by_cached_key(|manifest| order.iter().position(|id| *id == manifest.id));
 
+    if start == Start::Resume {
+        for manifest in &manifests {
+            ensure_resumable(cluster, manifest).await.with_context(|| format!("cannot resume {}", manifest.id.name))?;
+        }
+    }
+
     let mut asked = Vec::new();
     for manifest in &manifests {
         let (task, what) =
-            apply(cluster, manifest).await.with_context(|| format!("cannot apply {}", manifest.id.name))?;
-        request::confirm(cluster, &task, &format!("{what}, run requested"))?;
+            apply(cluster, manifest, start).await.with_context(|| format!("cannot apply {}", manifest.id.name))?;
+        request::confirm(cluster, &task, &format!("{what}, {} requested", start.name()))?;
         asked.push(task);
     }
-    args.request.waiting.follow(cluster, &asked, |then, now| Start::Run.judge(then, now)).await
+    args.request.waiting.follow(cluster, &asked, |then, now| start.judge(then, now)).await
+}
+
+/// Refuses a `resume` that would run every command, as it does if a `-p` of the failed run is forgotten.
+async fn ensure_resumable(cluster: &Cluster, manifest: &Manifest) -> Result<()> {
+    const ADVICE: &str = "use `baton run -f` to run every command";
+    let id = &manifest.id;
+    let live: Option<Task> =
+        if manifest.is_generated() { None } else { cluster.get(&Kind::TASK, &id.namespace, &id.name).await? };
+    let live = live.with_context(|| format!("the Task does not exist; {ADVICE}"))?;
+    let Some(run) = &remote::status(&live).run else { return Ok(()) };
+    let new = digest::shown_params(&manifest.compiled.spec.params);
+    let Some(old) = run.params.as_ref().filter(|old| **old != new) else { return Ok(()) };
+    let lost = params::differing(&new, old);
+    let difference = match lost.is_empty() {
+        true => format!("did not have {}", params::list(&params::differing(old, &new))),
+        false => format!("had {}", params::list(&lost)),
+    };
+    bail!("run {} {difference}, and with other params nothing is kept; give it the same ones, or {ADVICE}", run.number)
 }
 
 /// Writes the spec and the request at once, so that one run answers both.
-async fn apply(cluster: &Cluster, manifest: &Manifest) -> Result<(Task, &'static str)> {
+async fn apply(cluster: &Cluster, manifest: &Manifest, start: Start) -> Result<(Task, &'static str)> {
     let (id, params) = (&manifest.id, PostParams { field_manager: Some(MANAGER.into()), dry_run: false });
     let tasks = Request::new(Kind::TASK.path(Some(&id.namespace)));
     let mut tries = 1..CONFLICTS;
@@ -66,7 +97,7 @@ async fn apply(cluster: &Cluster, manifest: &Manifest) -> Result<(Task, &'static
         let live: Option<Value> =
             if manifest.is_generated() { None } else { cluster.get(&Kind::TASK, &id.namespace, &id.name).await? };
         let mut object = applied(manifest, live.as_ref())?;
-        object["metadata"]["annotations"][Start::Run.key()] = request::fresh_value().into();
+        object["metadata"]["annotations"][start.key()] = request::fresh_value().into();
         ensure!(object["metadata"]["deletionTimestamp"].is_null(), "it is being deleted");
         let body = serde_json::to_vec(&object)?;
         let (write, what) = match live {

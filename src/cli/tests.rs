@@ -142,8 +142,17 @@ fn a_request_is_judged_by_the_run_that_answers_it() {
     assert_eq!(judge(json!({"run": run(1, good, None), "pending": due("later")})), "waits");
     assert_eq!(judge(json!({"run": run(2, good, Some("later"))})), "done");
     assert_eq!(judge(json!({"run": run(3, good, Some("later")), "history": [run(2, bad, Some("ours"))]})), "fails");
-    assert_eq!(judge(json!({"run": run(3, None, Some("later")), "lastSuccess": {"number": 2, "at": START}})), "done");
+    assert_eq!(judge(json!({"run": run(3, None, Some("later")), "lastSuccess": {"number": 2, "at": START}})), "fails");
     assert_eq!(judge(json!({"run": run(3, good, Some("later"))})), "fails");
+    let with = |field: &str, value: &str| {
+        let mut run = run(2, good, Some("ours"));
+        run[field] = value.into();
+        json!({"run": run})
+    };
+    assert_eq!(judge(with("workDigest", &spec::canonical::work_digest(&then.spec))), "done");
+    assert_eq!(judge(with("workDigest", "of other work")), "fails");
+    assert_eq!(judge(with("cause", "MarkSucceeded")), "fails");
+    assert_eq!(judge(json!({"run": run(2, good, None), "pending": due("later")})), "waits");
     assert_eq!(
         judge(json!({"run": run(1, good, None), "pending": due("ours"), "reason": "DependencyFailed"})),
         "fails"

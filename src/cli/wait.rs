@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{Outcome, Task, Trigger},
-    spec::{digest::shown, syntax},
+    spec::{digest::shown, syntax, words::hint},
 };
 
 #[derive(clap::Args)]
@@ -56,6 +56,13 @@ pub struct Goal {
 }
 
 impl Goal {
+    /// Names the first of the awaited params that the Task does not have. A later spec may have it.
+    fn missing(&self, task: &Task) -> String {
+        let known = &task.spec.params;
+        let Some(name) = self.params.keys().find(|name| !known.contains_key(*name)) else { return String::new() };
+        format!(", but the Task has no param {name}{}", hint(name, known.keys().map(String::as_str)))
+    }
+
     pub fn judge(&self, task: &Task) -> Verdict {
         let status = remote::status(task);
         if !remote::is_current(task) {
@@ -65,7 +72,7 @@ impl Goal {
             .filter(|success| self.params.iter().all(|(name, value)| success.params.get(name) == Some(&shown(value))));
         let succeeded = success.map(|success| Verdict::Done(format!("run {} succeeded", success.number)));
         let wanted = self.params.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(", ");
-        let unmatched = || Verdict::Before(format!("waiting for a success with {wanted}"));
+        let unmatched = || Verdict::Before(format!("waiting for a success with {wanted}{}", self.missing(task)));
         // Whatever becomes of other values is not this wait's concern.
         if self.params.iter().any(|(name, value)| task.spec.params.get(name) != Some(value)) {
             return succeeded.unwrap_or_else(unmatched);

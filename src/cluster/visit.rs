@@ -16,7 +16,7 @@ use crate::{
         self, Plan, Urgency,
         world::{Fact, Facts, Lookup, Refusal, TaskKey, TaskView, World, Write},
     },
-    spec::{self, Compiled, Problem},
+    spec::{Compiled, Problem},
 };
 
 /// How many calls one pass has under way.
@@ -148,14 +148,7 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
         let entropy = self.host().entropy()?;
         for _ in 0..MAX_PLANS {
             let Some(task) = self.cache().shared_task(self.key).filter(|task| task.uid == memo.uid) else { break };
-            let compile = || {
-                Ok(task
-                    .parsed_spec()
-                    .map_err(|it| vec![it])
-                    .and_then(|it| spec::compile(&self.key.name, it))
-                    .map(Arc::new))
-            };
-            let spec = parsed(&mut memo.spec, &task.spec, compile)?;
+            let spec = parsed(&mut memo.spec, &task.spec, || Ok(task.compile().map(Arc::new)))?;
             let status = parsed(&mut memo.status, &task.status, || {
                 task.parsed_status().map_err(|it| Failure::Unsure(it.to_string()))
             })?;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::core::ObjectMeta;
 
 use super::{
-    Record, dependencies,
+    Record, approvals, dependencies,
     events::Event,
     lock,
     ownership::{self, annotation, has_role},
@@ -66,6 +66,7 @@ fn wind_down(pass: &mut Pass, deleted_at: Timestamp, overdue: bool) -> Planned<O
         return Ok(None);
     }
     recovery::recover(pass)?;
+    approvals::take(pass);
     if let Some(run) = pass.world.status.active_run() {
         if overdue {
             let unfinished = pass.status.commands.iter().filter(|(_, command)| !command.phase.is_final());

@@ -30,6 +30,15 @@ impl Event {
         Self::new(true, "TaskIsHook", &format!("{annotation}: {}", keys::HOOK_WARNING))
     }
 
+    pub(super) fn mark_withdrawn() -> Self {
+        Self::new(true, "RequestSuperseded", "baton.run/mark-succeeded is dropped: the work changed while it waited")
+    }
+
+    pub(super) fn approval_ignored(entries: &str) -> Self {
+        let message = format!("baton.run/approve names no run that is running or due, so it has no effect: {entries}");
+        Self::new(true, "ApprovalIgnored", &message)
+    }
+
     pub(super) fn cleanup_incomplete(undone: String) -> Self {
         Self::new(true, "CleanupIncomplete", &format!("The Task is removed with its cleanup undone: {undone}"))
     }

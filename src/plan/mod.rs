@@ -4,6 +4,7 @@
 //! The status that it gives describes only what has been seen to happen. Where it needs to read
 //! or write first, it says so, and is called again with the results.
 
+pub mod approvals;
 mod attempt;
 mod deletion;
 pub mod dependencies;
@@ -109,6 +110,7 @@ fn decide(pass: &mut Pass) -> Planned<()> {
         pass.status.journal.changed_at = Some(pass.now);
     }
     let assessed = trigger::assess(pass);
+    approvals::take(pass);
     if pass.status.active_run().is_some() {
         // What stands in the way of the next run does not stop this one.
         return run::advance(pass);

@@ -14,7 +14,7 @@ use crate::{
 
 /// Passes if the API server finds no fault in the spec's pods.
 pub fn check(pass: &mut Pass, spec: &Compiled) -> Planned<()> {
-    if pass.status.journal.checked_digest == spec.spec_digest {
+    if pass.status.journal.checked_digest == spec.digests.format_1_all {
         return Ok(());
     }
     let mut seen = HashSet::new();
@@ -23,7 +23,7 @@ pub fn check(pass: &mut Pass, spec: &Compiled) -> Planned<()> {
         (shape != Settings::default() && seen.insert(digest::of_json(&shape))).then_some((index, &step.command))
     });
     all(shapes.map(|(index, command)| dry_run(pass, index, command)))?;
-    pass.status.journal.checked_digest.clone_from(&spec.spec_digest);
+    pass.status.journal.checked_digest.clone_from(&spec.digests.format_1_all);
     Ok(())
 }
 

@@ -31,10 +31,7 @@ pub(super) fn take(pass: &mut Pass) -> Requests {
     let new = unseen(&pass.status, annotations);
     pass.status.observed_requests = starting(annotations, |_, _| true);
     let present: Vec<String> = STARTING.iter().filter_map(|key| Some(mark(key, annotations.get(*key)?))).collect();
-    let seen = &mut pass.status.journal.seen_requests;
-    seen.retain(|mark| !present.contains(mark));
-    seen.extend(present);
-    seen.drain(..seen.len().saturating_sub(REMEMBERED));
+    remember(&mut pass.status.journal.seen_requests, present, REMEMBERED);
     new
 }
 
@@ -59,17 +56,14 @@ pub(super) fn cancels(pass: &mut Pass, run: u32) -> bool {
     named
 }
 
-/// The commands of this run that `baton.run/approve` names.
-pub(super) fn approved<'a>(pass: &mut Pass<'a>, run: u32) -> Vec<&'a str> {
-    let value = pass.annotation(keys::REQUEST_APPROVE).unwrap_or_default();
-    let entries = value.split(',').filter_map(|entry| entry.trim().split_once('/'));
-    let names: Vec<&str> = entries.filter(|(number, _)| number.parse() == Ok(run)).map(|(_, name)| name).collect();
-    if !names.is_empty() {
-        pass.status.handled_requests.approve = Some(digest::shown(value));
-    }
-    names
+/// Puts the marks of the present values last among those seen, and forgets the oldest beyond `most`.
+pub(super) fn remember(seen: &mut Vec<String>, present: Vec<String>, most: usize) {
+    seen.retain(|mark| !present.contains(mark));
+    seen.extend(present);
+    seen.drain(..seen.len().saturating_sub(most));
 }
 
-fn mark(key: &str, value: &str) -> String {
+/// What a Task remembers of a value.
+pub(super) fn mark(key: &str, value: &str) -> String {
     digest::hex(digest::hash(&[key.as_bytes(), value.as_bytes()]), 8)
 }

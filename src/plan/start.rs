@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Record, Urgency, dependencies,
+    Record, Urgency, approvals, dependencies,
     events::Event,
     lock,
     pass::{Hold, Pass, Planned, all, wait},
-    pods, preflight, recovery, requests, resume, run, values, watched,
+    pods, preflight, recovery, requests, resume, run, trigger, values, watched,
     world::Write,
 };
 use crate::{
     api::{Cause, CommandPhase, CommandStatus, Kind, Outcome, Pending, Reason, Requests, Run, RunOn, Ticket, keys},
     render,
-    spec::{Compiled, Step, canonical},
+    spec::{
+        Compiled, Step,
+        canonical::{Form, Part},
+        changes::changes,
+    },
 };
 
 type Commands = BTreeMap<String, CommandStatus>;
@@ -139,8 +143,10 @@ struct Beginning {
 
 fn begin(pass: &mut Pass, spec: &Compiled, mut record: Record, beginning: Beginning) -> Planned<()> {
     let seen = watched::present(pass, spec, &record.key)?;
-    if let (Some(run), Some(old)) = (&pass.status.run, record.frozen_spec()) {
-        pass.changes = canonical::changes(&old, &spec.spec, run.outcome == Some(Outcome::Succeeded));
+    if let Some(old) = pass.status.run.as_ref().and_then(|_| record.frozen_spec()) {
+        let part = trigger::deciding_part(&pass.status, spec).unwrap_or(Part::All);
+        let changes = changes(&Form::of(&old), &Form::of(&spec.spec), part);
+        pass.changes = changes.into_iter().map(|change| change.field).collect();
     }
     record.freeze(pass.world.task.spec.clone());
     open(pass, spec, record, beginning)?;
@@ -172,16 +178,21 @@ fn open(pass: &mut Pass, spec: &Compiled, mut record: Record, beginning: Beginni
         reason: None,
         message: String::new(),
         requests,
+        params: None,
+        work_digest: None,
     };
-    status.history.splice(0..0, status.run.replace(run));
+    // The params of a hundred runs would not fit into the status.
+    status.history.splice(0..0, status.run.replace(run).map(|earlier| Run { params: None, ..earlier }));
     status.commands = commands;
+    approvals::hand_to_new_run(status);
     status.pending = None;
     status.lock = ticket.or(status.lock.take());
     status.journal.claim = claim;
     status.journal.past_unknown = false;
     status.journal.never_ran = false;
     status.journal.owed = None;
-    spec.record_digests(&mut status.journal);
+    status.journal.marked_work = None;
+    spec.record_digests(status);
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use super::{
     world::{Interest, TaskKey, TaskView},
 };
 use crate::{
-    api::{Cause, Kind, RerunOn},
+    api::{Cause, Kind, RerunOn, RunOn},
     spec::{
         Compiled, digest,
         sources::{self, Read, Source},
@@ -129,7 +129,7 @@ fn states(pass: &mut Pass, spec: &Compiled, key: &[u8; 32]) -> Planned<States> {
         .collect())
 }
 
-/// What the Task reads, but for what it publishes itself.
+/// What the Task's work reads, but for what the Task publishes itself.
 fn reads(spec: &Compiled) -> BTreeSet<Read> {
     let entries: Vec<_> = spec.steps.iter().flat_map(|step| &step.command.publish).collect();
     let published = |source: &Source| {
@@ -141,7 +141,7 @@ fn reads(spec: &Compiled) -> BTreeSet<Read> {
         };
         entries.iter().any(|entry| sources::publishes(entry, &kind, &name))
     };
-    let steps = spec.steps.iter().filter(|step| !step.is_cleanup());
+    let steps = spec.steps.iter().filter(|step| step.command.run_on == RunOn::Success);
     let mut reads: BTreeSet<Read> = steps.flat_map(|step| sources::all(&step.command)).collect();
     reads.retain(|(source, _)| !published(source));
     reads

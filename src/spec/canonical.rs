@@ -1,13 +1,18 @@
 //! What counts as a change: the spec in a form that is the same however it was spelled.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
 
 use jiff::SignedDuration;
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::{digest, merge::Merge};
 use crate::api::{Command, Duration, RunOn, TaskSpec, defaults};
 
+/// The fields of a spec that no run is defined by.
+pub const BETWEEN_RUNS: [&str; 3] = ["historyLimit", "suspend", "ttlAfterFinished"];
+/// What only says whether, and with which privileges, a command may run.
+const PERMISSIONS: [&str; 2] = ["approval", "securityContext"];
 /// What only says how a command runs.
 const HOW: [&str; 6] = ["imagePullPolicy", "job", "resources", "retry", "startTimeout", "timeout"];
 /// What only says how or where a pod runs.
@@ -47,72 +52,106 @@ const OFF: [&str; 9] = [
 /// Kubernetes' maps in which an empty value counts.
 const LABEL_MAPS: [&str; 4] = ["annotations", "labels", "matchLabels", "nodeSelector"];
 
-/// The two forms that are compared with the latest run's.
-pub struct Forms {
-    /// For a Task that succeeded: what it does.
-    pub work: Value,
-    /// For one that did not: everything but `suspend` and retention.
-    pub whole: Value,
+/// A part of a spec that can be compared with the latest run's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    /// `params`.
+    Params,
+    /// What the Task does: `params`, `workspace`, and the work of its `Success` commands.
+    Work,
+    /// All but the `Failure` and `Always` commands.
+    AllButHandlers,
+    /// All that a run uses, which leaves out `suspend` and retention.
+    All,
 }
 
-impl Forms {
-    /// The forms of a spec.
+/// A spec, with `defaults` merged in and its commands by name.
+pub struct Form(Value);
+
+impl Form {
+    /// The form of a spec.
     pub fn of(spec: &TaskSpec) -> Self {
         Self::of_merged(spec, &Merge::Exact.commands(spec))
     }
 
-    /// The digests of `work` and of `whole`.
-    pub(super) fn digests(&self) -> (String, String) {
-        (digest::of_json(&self.work), digest::of_json(&self.whole))
-    }
-
     pub(super) fn of_merged(spec: &TaskSpec, commands: &[Command]) -> Self {
-        let (mut all, mut working) = (Map::new(), Map::new());
-        for command in commands {
-            let form = command_form(command);
-            if command.run_on != RunOn::Delete {
-                working.insert(command.name.clone(), without_how(form.clone()));
+        let mut form = json!(spec);
+        remove(&mut form, &["defaults"]);
+        remove(&mut form, &BETWEEN_RUNS);
+        form["commands"] = commands.iter().map(|command| (&command.name, command_form(command))).collect();
+        form["trigger"] = json!(spec.trigger());
+        respell(&mut form, &["/deletionTimeout", "/schedule/startingDeadline", "/timeout"]);
+        drop_default(&mut form, "/deletionTimeout", spelled(defaults::DELETION_TIMEOUT));
+        drop_default(&mut form, "/lock/limit", json!(defaults::LOCK_LIMIT));
+        drop_default(&mut form, "/schedule/timeZone", json!("UTC"));
+        drop_default(&mut form, "/workspace/accessModes", json!(["ReadWriteOnce"]));
+        sort(&mut form, &["/allowDependentsFrom", "/dependsOn", "/rerunOn"]);
+        form.sort_all_objects();
+        Self(form)
+    }
+
+    /// One part of it.
+    pub fn part(&self, part: Part) -> Cow<'_, Value> {
+        Cow::Owned(match part {
+            Part::Params => json!({"params": self.params()}),
+            Part::Work => self.work(|run_on| run_on == RunOn::Success, command_work),
+            Part::AllButHandlers if self.commands().any(|(_, command)| run_on(command).is_handler()) => {
+                let mut form = self.0.clone();
+                let others = self.commands().filter(|(_, command)| !run_on(command).is_handler());
+                form["commands"] = others.map(|(name, command)| (name, command.clone())).collect();
+                form
             }
-            all.insert(command.name.clone(), form);
-        }
-        let mut whole = json!(spec);
-        remove(&mut whole, &["defaults", "historyLimit", "suspend", "ttlAfterFinished"]);
-        whole["commands"] = all.into();
-        whole["trigger"] = json!(spec.trigger());
-        respell(&mut whole, &["/deletionTimeout", "/schedule/startingDeadline", "/timeout"]);
-        drop_default(&mut whole, "/deletionTimeout", spelled(defaults::DELETION_TIMEOUT));
-        drop_default(&mut whole, "/lock/limit", json!(defaults::LOCK_LIMIT));
-        drop_default(&mut whole, "/schedule/timeZone", json!("UTC"));
-        drop_default(&mut whole, "/workspace/accessModes", json!(["ReadWriteOnce"]));
-        sort(&mut whole, &["/allowDependentsFrom", "/dependsOn", "/rerunOn"]);
-        let mut work = json!({"params": spec.params, "workspace": whole["workspace"]});
-        work["commands"] = working.into();
+            Part::AllButHandlers | Part::All => return Cow::Borrowed(&self.0),
+        })
+    }
+
+    /// The digest of one part.
+    pub fn digest(&self, part: Part) -> String {
+        digest::of_json(&self.part(part))
+    }
+
+    /// The digest of the work as format 1 defines it: with handlers, approvals and security contexts.
+    pub(super) fn format_1_work_digest(&self) -> String {
+        digest::of_json(&self.work(|run_on| run_on != RunOn::Delete, format_1_command_work))
+    }
+
+    /// The digest of what all commands share: `params` and `workspace`.
+    pub(super) fn shared_digest(&self) -> String {
+        digest::of_json(&[&self.params(), &self.0["workspace"]])
+    }
+
+    /// The digest of one command's work and, where that is another, the one that format 1 gives it.
+    pub(super) fn command_digests(&self, name: &str, shared_digest: &str) -> (String, Option<String>) {
+        let format_1 = format_1_command_work(&self.0["commands"][name]);
+        let work = command_work(&format_1);
+        let digest = |work: &Value| digest::of_json(&(shared_digest, work));
+        (digest(&work), (format_1 != work).then(|| digest(&format_1)))
+    }
+
+    fn work(&self, counts: fn(RunOn) -> bool, work_of: fn(&Value) -> Value) -> Value {
+        let counted = self.commands().filter(|(_, command)| counts(run_on(command)));
+        let mut work = json!({"params": self.params(), "workspace": self.0["workspace"]});
+        work["commands"] = counted.map(|(name, command)| (name, work_of(command))).collect();
         work.sort_all_objects();
-        whole.sort_all_objects();
-        Self { work, whole }
+        work
+    }
+
+    fn params(&self) -> Value {
+        self.0.get("params").cloned().unwrap_or_else(|| json!({}))
+    }
+
+    fn commands(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.0["commands"].as_object().into_iter().flatten()
     }
 }
 
-/// The fields in which two specs differ, such as `params.VERSION` or `commands.migrate.image`.
-/// With `work_only`, those that would run a Task that succeeded.
-pub fn changes(old: &TaskSpec, new: &TaskSpec, work_only: bool) -> Vec<String> {
-    let form = |spec| if work_only { Forms::of(spec).work } else { Forms::of(spec).whole };
-    let mut paths = Vec::new();
-    differences("", &form(old), &form(new), &mut paths);
-    paths
+/// The digest that a run of this spec has as its `workDigest`.
+pub fn work_digest(spec: &TaskSpec) -> String {
+    Form::of(spec).digest(Part::Work)
 }
 
-fn differences(path: &str, old: &Value, new: &Value, paths: &mut Vec<String>) {
-    match (old, new) {
-        (Value::Object(old), Value::Object(new)) => {
-            for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-                let inner = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-                differences(&inner, old.get(key).unwrap_or(&Value::Null), new.get(key).unwrap_or(&Value::Null), paths);
-            }
-        }
-        _ if old != new => paths.push(path.to_owned()),
-        _ => {}
-    }
+fn run_on(command: &Value) -> RunOn {
+    RunOn::deserialize(&command["runOn"]).unwrap_or_default()
 }
 
 fn command_form(command: &Command) -> Value {
@@ -152,21 +191,33 @@ fn command_form(command: &Command) -> Value {
     form
 }
 
-fn without_how(mut form: Value) -> Value {
-    remove(&mut form, &HOW);
-    if let Some(for_each) = form.get_mut("forEach") {
+fn command_work(command: &Value) -> Value {
+    let mut work = format_1_command_work(command);
+    remove_throughout(&mut work, &PERMISSIONS, &PERMISSIONS);
+    work
+}
+
+fn format_1_command_work(command: &Value) -> Value {
+    let mut work = command.clone();
+    if let Some(for_each) = work.get_mut("forEach") {
         remove(for_each, &["parallelism"]);
     }
-    if let Some(pod) = form.get_mut("pod") {
-        remove(pod, &POD_HOW);
+    remove_throughout(&mut work, &HOW, &POD_HOW);
+    work
+}
+
+/// Removes some fields from a command and its other containers, and some from its pod.
+fn remove_throughout(command: &mut Value, of_containers: &[&str], of_pod: &[&str]) {
+    remove(command, of_containers);
+    if let Some(pod) = command.get_mut("pod") {
+        remove(pod, of_pod);
         for list in ["initContainers", "sidecars"] {
             for container in pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
-                remove(container, &HOW);
+                remove(container, of_containers);
             }
         }
     }
-    drop_default(&mut form, "/pod", json!({}));
-    form
+    drop_default(command, "/pod", json!({}));
 }
 
 /// Takes what is empty or a default out of Kubernetes' own fields. True if nothing is left.

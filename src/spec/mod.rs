@@ -1,6 +1,7 @@
 //! A Task's spec, compiled: defaults merged, checked, ordered and digested.
 
 pub mod canonical;
+pub mod changes;
 mod compare;
 pub mod digest;
 mod graph;
@@ -10,6 +11,7 @@ mod problem;
 pub mod schedule;
 pub mod sources;
 pub mod syntax;
+mod unknown_fields;
 mod validate;
 pub mod when;
 pub mod words;
@@ -19,8 +21,10 @@ mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 
+pub use compare::{Digests, has_all_digests};
 pub use items::{Item, listed_count, listed_item};
 pub use problem::Problem;
+pub use unknown_fields::unknown_fields;
 pub use validate::MAX_SPEC_BYTES;
 
 use crate::api::{Command, Dependency, RunOn, TaskSpec};
@@ -40,12 +44,8 @@ pub struct Compiled {
     pub dependencies: Vec<Dependency>,
     /// The schedule.
     pub timetable: Option<schedule::Timetable>,
-    /// The digest of what a Task that succeeded is compared by. See [`Self::has_work_of`].
-    pub work_digest: String,
-    /// The digest of what a Task that failed is compared by. See [`Self::is_spec_of`].
-    pub spec_digest: String,
-    exact_work_digest: String,
-    exact_spec_digest: String,
+    /// What it is compared with the latest run by.
+    pub digests: Digests,
     by_name: HashMap<String, usize>,
 }
 
@@ -62,9 +62,16 @@ pub struct Step {
     pub when: Option<when::Condition>,
     /// The digest of its work, `params` and `workspace` included.
     pub digest: String,
+    /// The digest that format 1 gives it, if that is another.
+    format_1_digest: Option<String>,
 }
 
 impl Step {
+    /// Each digest that an earlier run of the same work may have stored.
+    pub fn digests(&self) -> impl Iterator<Item = &String> {
+        [&self.digest].into_iter().chain(&self.format_1_digest)
+    }
+
     /// Whether it belongs to the run at deletion, and to no other.
     pub fn is_cleanup(&self) -> bool {
         self.command.run_on == RunOn::Delete
@@ -102,36 +109,16 @@ pub fn compile(name: &str, spec: TaskSpec) -> Result<Compiled, Vec<Problem>> {
     let graph = graph::build(&scope, &conditions, &mut problems);
     problems.stop()?;
 
-    let forms = canonical::Forms::of_merged(&spec, &commands);
-    let exact = forms.digests();
-    let coarse_commands = Merge::Coarse.commands(&spec);
-    let (work_digest, spec_digest) = match coarse_commands == commands {
-        true => exact.clone(),
-        false => canonical::Forms::of_merged(&spec, &coarse_commands).digests(),
-    };
-    let shared = digest::of_json(&[&forms.work["params"], &forms.work["workspace"]]);
+    let form = canonical::Form::of_merged(&spec, &commands);
+    let (digests, shared) = (Digests::of(&spec, &commands, &form), form.shared_digest());
     let dependencies = dependencies(&spec);
     let steps = (commands.into_iter().zip(conditions).zip(graph.edges))
-        .map(|((command, when), edges)| Step {
-            digest: digest::of_json(&(&shared, &forms.work["commands"][&command.name])),
-            command,
-            needs: edges.needs,
-            watches: edges.watches,
-            when,
+        .map(|((command, when), edges)| {
+            let (digest, format_1_digest) = form.command_digests(&command.name, &shared);
+            Step { command, needs: edges.needs, watches: edges.watches, when, digest, format_1_digest }
         })
         .collect();
-    Ok(Compiled {
-        work_digest,
-        spec_digest,
-        exact_work_digest: exact.0,
-        exact_spec_digest: exact.1,
-        spec,
-        steps,
-        order: graph.order,
-        dependencies,
-        timetable,
-        by_name,
-    })
+    Ok(Compiled { spec, steps, order: graph.order, dependencies, timetable, digests, by_name })
 }
 
 /// `dependsOn`, and the Tasks whose outputs are read.

@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
 
-use super::*;
+use super::{
+    canonical::{Form, Part},
+    *,
+};
 use crate::api::{Cause, CommandPhase};
 
 fn spec(yaml: &str) -> TaskSpec {
@@ -294,7 +297,7 @@ fn only_the_work_counts_as_a_change() {
     for (new, expected) in table {
         let new = compile("task", new).unwrap();
         assert_eq!(
-            (old.work_digest != new.work_digest, old.spec_digest != new.spec_digest),
+            (old.digests.work != new.digests.work, old.digests.all != new.digests.all),
             expected,
             "{:?}",
             new.spec
@@ -302,9 +305,13 @@ fn only_the_work_counts_as_a_change() {
     }
     let strict =
         |own| with(&format!("securityContext: {{{own}}}, pod: {{securityContext: {{runAsNonRoot: true}}}}"), "");
-    assert_eq!(canonical::changes(&strict(""), &strict("runAsNonRoot: false"), true), ["commands.a.securityContext"]);
+    let changed = |old: &TaskSpec, new: &TaskSpec, part| {
+        Vec::from_iter(changes::changes(&Form::of(old), &Form::of(new), part).into_iter().map(|change| change.field))
+    };
+    let relaxed = changed(&strict(""), &strict("runAsNonRoot: false"), Part::All);
+    assert_eq!(relaxed, ["commands.a.securityContext.runAsNonRoot"]);
     let mut edited = with("image: other, timeout: 1m", "");
     edited.params.insert("V".into(), "2".into());
     edited.commands.extend(spec("commands: [{name: bye, runOn: Delete}]").commands);
-    assert_eq!(canonical::changes(&base, &edited, true), ["commands.a.image", "params.V"]);
+    assert_eq!(changed(&base, &edited, Part::Work), ["commands.a.image", "params.V"]);
 }

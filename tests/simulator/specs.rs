@@ -81,6 +81,7 @@ fn an_override_counts_as_a_change_and_missing_exact_digests_do_not() {
         sim.settle();
         let forget = |task: &mut serde_json::Value| {
             task["status"]["journal"].as_object_mut().unwrap().retain(|field, _| !field.starts_with("exact"));
+            task["status"]["run"]["workDigest"].take();
         };
         sim.server().update(&key("Task", "t"), forget).unwrap();
         sim.restart();

@@ -3,12 +3,14 @@
 //! Each file in `tests/stored` holds the Tasks and Secrets that one release left behind. None is
 //! ever edited. `STORE=tests/stored/<version>.json` makes this test write the file of a new one.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use baton_operator::{api::Phase, spec};
 use serde_json::Value;
 
-use crate::sim::{Sim, Trouble};
+use crate::sim::{Sim, Trouble, key};
+
+const FIRST_RELEASE: &str = "tests/stored/0.1.0.json";
 
 /// Has every field that goes into a digest.
 const EVERYTHING: &str = "
@@ -50,17 +52,23 @@ fn store(path: &str) {
     fs::write(path, format!("{:#}\n", serde_json::json!(objects))).unwrap();
 }
 
+/// A cluster with the objects of one of the files.
+fn opened(path: &Path) -> Sim {
+    let mut sim = Sim::stormy();
+    sim.run_for(3600);
+    for object in serde_json::from_slice::<Vec<Value>>(&fs::read(path).unwrap()).unwrap() {
+        sim.server().store(object);
+    }
+    sim
+}
+
 #[test]
 fn every_stored_form_opens_and_starts_no_run() {
     std::env::var("STORE").iter().for_each(|path| store(path));
     let files: Vec<_> = fs::read_dir("tests/stored").unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(!files.is_empty());
     for (path, restored) in files.iter().flat_map(|path| [(path, false), (path, true)]) {
-        let mut sim = Sim::stormy();
-        sim.run_for(3600);
-        for object in serde_json::from_slice::<Vec<Value>>(&fs::read(path).unwrap()).unwrap() {
-            sim.server().store(object);
-        }
+        let mut sim = opened(path);
         if restored {
             sim.restore();
         }
@@ -83,6 +91,37 @@ fn every_stored_form_opens_and_starts_no_run() {
     }
 }
 
+/// The operator is often upgraded by the same commit that edits Tasks.
+#[test]
+fn an_edit_that_comes_with_the_upgrade_runs_only_new_work() {
+    type Edit = fn(&mut Value);
+    let table: [(Edit, u32); 4] = [
+        (|spec| spec["commands"][3]["workingDir"] = "/fixed".into(), 1),
+        (|spec| spec["defaults"]["securityContext"]["runAsUser"] = 7.into(), 1),
+        (|spec| (spec["trigger"], spec["commands"][0]["script"]) = ("OnParamChange".into(), "other".into()), 1),
+        (|spec| spec["commands"][0]["script"] = "other".into(), 2),
+    ];
+    for (edit, runs) in table {
+        let mut sim = opened(FIRST_RELEASE.as_ref());
+        sim.server().update(&key("Task", "succeeded"), |task| edit(&mut task["spec"])).unwrap();
+        sim.restart();
+        sim.settle();
+        assert_eq!(sim.status("succeeded").run_number(), runs);
+    }
+}
+
+#[test]
+fn resume_keeps_what_a_release_ran_under_a_security_context() {
+    let mut sim = opened(FIRST_RELEASE.as_ref());
+    let claim = sim.status("succeeded").journal.claim.unwrap();
+    sim.put("PersistentVolumeClaim", &claim, serde_json::json!({}));
+    let backdate = |claim: &mut Value| claim["metadata"]["creationTimestamp"] = "2000-01-01T00:00:00Z".into();
+    sim.server().update(&key("PersistentVolumeClaim", &claim), backdate).unwrap();
+    sim.request("succeeded", "resume", "now");
+    sim.settle();
+    assert_eq!((sim.status("succeeded").run_number(), &*sim.ran()), (2, ""));
+}
+
 /// If this fails, an upgrade would run every such Task again. Mend the code, never these values.
 #[test]
 fn the_digests_are_pinned() {
@@ -90,7 +129,7 @@ fn the_digests_are_pinned() {
     spec.defaults.image = Some("image".into());
     let compiled = spec::compile("t", spec).unwrap();
     assert_eq!(
-        (&*compiled.work_digest, &*compiled.spec_digest),
+        (&*compiled.digests.format_1_work, &*compiled.digests.format_1_all),
         ("047b8c7d55c12f6317ff0c77979224ef", "e98001bb8c7c7e3fa9066ce08c9e13f9")
     );
 }

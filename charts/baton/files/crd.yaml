@@ -109,6 +109,7 @@ spec:
                                 - key
                                 - name
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               fieldRef:
                                 properties:
                                   apiVersion:
@@ -118,6 +119,7 @@ spec:
                                 required:
                                 - fieldPath
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               resourceFieldRef:
                                 properties:
                                   containerName:
@@ -129,6 +131,7 @@ spec:
                                 required:
                                 - resource
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               secretKeyRef:
                                 properties:
                                   key:
@@ -141,10 +144,13 @@ spec:
                                 - key
                                 - name
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                         required:
                         - name
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       type: array
                     envFrom:
                       description: Sources of environment variables, as in a container.
@@ -159,6 +165,7 @@ spec:
                             required:
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           prefix:
                             type: string
                           secretRef:
@@ -170,7 +177,9 @@ spec:
                             required:
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       type: array
                     forEach:
                       description: Runs the command once for each item, with `$BATON_ITEM` and `$BATON_INDEX`.
@@ -206,6 +215,7 @@ spec:
                           - command
                           - name
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         parallelism:
                           description: The most items at once. 100 by default.
                           format: int32
@@ -213,6 +223,7 @@ spec:
                           minimum: 1.0
                           type: integer
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     image:
                       description: The image of the container `main`.
                       type: string
@@ -249,6 +260,7 @@ spec:
                             required:
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           default:
                             description: The value to use if the source has none.
                             type: string
@@ -275,6 +287,7 @@ spec:
                             - command
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           param:
                             description: The Task's param of this name.
                             type: string
@@ -295,10 +308,12 @@ spec:
                             required:
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           value:
                             description: This text.
                             type: string
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       maxItems: 1000
                       type: array
                     job:
@@ -317,6 +332,7 @@ spec:
                           description: Labels for the Job.
                           type: object
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     name:
                       description: "The command's name: a DNS label, unique in the Task."
                       maxLength: 63
@@ -352,6 +368,7 @@ spec:
                         required:
                         - name
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       maxItems: 100
                       type: array
                     pod:
@@ -382,6 +399,7 @@ spec:
                                               - key
                                               - operator
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           matchFields:
                                             items:
@@ -398,8 +416,10 @@ spec:
                                               - key
                                               - operator
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       weight:
                                         format: int32
                                         type: integer
@@ -407,6 +427,7 @@ spec:
                                     - preference
                                     - weight
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                 requiredDuringSchedulingIgnoredDuringExecution:
                                   properties:
@@ -428,6 +449,7 @@ spec:
                                               - key
                                               - operator
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           matchFields:
                                             items:
@@ -444,13 +466,17 @@ spec:
                                               - key
                                               - operator
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       type: array
                                   required:
                                   - nodeSelectorTerms
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             podAffinity:
                               properties:
                                 preferredDuringSchedulingIgnoredDuringExecution:
@@ -475,12 +501,14 @@ spec:
                                                   - key
                                                   - operator
                                                   type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
                                                 type: array
                                               matchLabels:
                                                 additionalProperties:
                                                   type: string
                                                 type: object
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           matchLabelKeys:
                                             items:
                                               type: string
@@ -506,12 +534,14 @@ spec:
                                                   - key
                                                   - operator
                                                   type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
                                                 type: array
                                               matchLabels:
                                                 additionalProperties:
                                                   type: string
                                                 type: object
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           namespaces:
                                             items:
                                               type: string
@@ -521,6 +551,7 @@ spec:
                                         required:
                                         - topologyKey
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       weight:
                                         format: int32
                                         type: integer
@@ -528,6 +559,7 @@ spec:
                                     - podAffinityTerm
                                     - weight
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                 requiredDuringSchedulingIgnoredDuringExecution:
                                   items:
@@ -549,12 +581,14 @@ spec:
                                               - key
                                               - operator
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           matchLabels:
                                             additionalProperties:
                                               type: string
                                             type: object
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       matchLabelKeys:
                                         items:
                                           type: string
@@ -580,12 +614,14 @@ spec:
                                               - key
                                               - operator
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           matchLabels:
                                             additionalProperties:
                                               type: string
                                             type: object
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       namespaces:
                                         items:
                                           type: string
@@ -595,8 +631,10 @@ spec:
                                     required:
                                     - topologyKey
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             podAntiAffinity:
                               properties:
                                 preferredDuringSchedulingIgnoredDuringExecution:
@@ -621,12 +659,14 @@ spec:
                                                   - key
                                                   - operator
                                                   type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
                                                 type: array
                                               matchLabels:
                                                 additionalProperties:
                                                   type: string
                                                 type: object
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           matchLabelKeys:
                                             items:
                                               type: string
@@ -652,12 +692,14 @@ spec:
                                                   - key
                                                   - operator
                                                   type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
                                                 type: array
                                               matchLabels:
                                                 additionalProperties:
                                                   type: string
                                                 type: object
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           namespaces:
                                             items:
                                               type: string
@@ -667,6 +709,7 @@ spec:
                                         required:
                                         - topologyKey
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       weight:
                                         format: int32
                                         type: integer
@@ -674,6 +717,7 @@ spec:
                                     - podAffinityTerm
                                     - weight
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                 requiredDuringSchedulingIgnoredDuringExecution:
                                   items:
@@ -695,12 +739,14 @@ spec:
                                               - key
                                               - operator
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           matchLabels:
                                             additionalProperties:
                                               type: string
                                             type: object
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       matchLabelKeys:
                                         items:
                                           type: string
@@ -726,12 +772,14 @@ spec:
                                               - key
                                               - operator
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           matchLabels:
                                             additionalProperties:
                                               type: string
                                             type: object
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       namespaces:
                                         items:
                                           type: string
@@ -741,9 +789,12 @@ spec:
                                     required:
                                     - topologyKey
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         annotations:
                           additionalProperties:
                             type: string
@@ -767,12 +818,14 @@ spec:
                                   value:
                                     type: string
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             searches:
                               items:
                                 type: string
                               type: array
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         dnsPolicy:
                           description: As `dnsPolicy` in a pod's spec.
                           type: string
@@ -792,6 +845,7 @@ spec:
                             required:
                             - ip
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           type: array
                         hostIPC:
                           description: As `hostIPC` in a pod's spec.
@@ -817,6 +871,7 @@ spec:
                             required:
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           type: array
                         initContainers:
                           description: Containers that run to their end, in order, before `main`.
@@ -851,6 +906,7 @@ spec:
                                           - key
                                           - name
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         fieldRef:
                                           properties:
                                             apiVersion:
@@ -860,6 +916,7 @@ spec:
                                           required:
                                           - fieldPath
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         resourceFieldRef:
                                           properties:
                                             containerName:
@@ -871,6 +928,7 @@ spec:
                                           required:
                                           - resource
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         secretKeyRef:
                                           properties:
                                             key:
@@ -883,10 +941,13 @@ spec:
                                           - key
                                           - name
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                   required:
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               envFrom:
                                 items:
@@ -900,6 +961,7 @@ spec:
                                       required:
                                       - name
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     prefix:
                                       type: string
                                     secretRef:
@@ -911,7 +973,9 @@ spec:
                                       required:
                                       - name
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               image:
                                 type: string
@@ -928,6 +992,7 @@ spec:
                                               type: string
                                             type: array
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       httpGet:
                                         properties:
                                           host:
@@ -943,6 +1008,7 @@ spec:
                                               - name
                                               - value
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           path:
                                             type: string
@@ -953,6 +1019,7 @@ spec:
                                         required:
                                         - port
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       sleep:
                                         properties:
                                           seconds:
@@ -961,6 +1028,7 @@ spec:
                                         required:
                                         - seconds
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       tcpSocket:
                                         properties:
                                           host:
@@ -970,7 +1038,9 @@ spec:
                                         required:
                                         - port
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   preStop:
                                     properties:
                                       exec:
@@ -980,6 +1050,7 @@ spec:
                                               type: string
                                             type: array
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       httpGet:
                                         properties:
                                           host:
@@ -995,6 +1066,7 @@ spec:
                                               - name
                                               - value
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           path:
                                             type: string
@@ -1005,6 +1077,7 @@ spec:
                                         required:
                                         - port
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       sleep:
                                         properties:
                                           seconds:
@@ -1013,6 +1086,7 @@ spec:
                                         required:
                                         - seconds
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       tcpSocket:
                                         properties:
                                           host:
@@ -1022,10 +1096,13 @@ spec:
                                         required:
                                         - port
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   stopSignal:
                                     type: string
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               livenessProbe:
                                 properties:
                                   exec:
@@ -1035,6 +1112,7 @@ spec:
                                           type: string
                                         type: array
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   failureThreshold:
                                     format: int32
                                     type: integer
@@ -1048,6 +1126,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   httpGet:
                                     properties:
                                       host:
@@ -1063,6 +1142,7 @@ spec:
                                           - name
                                           - value
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         type: array
                                       path:
                                         type: string
@@ -1073,6 +1153,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   initialDelaySeconds:
                                     format: int32
                                     type: integer
@@ -1091,6 +1172,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   terminationGracePeriodSeconds:
                                     format: int64
                                     type: integer
@@ -1098,6 +1180,7 @@ spec:
                                     format: int32
                                     type: integer
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               name:
                                 type: string
                               ports:
@@ -1118,6 +1201,7 @@ spec:
                                   required:
                                   - containerPort
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               readinessProbe:
                                 properties:
@@ -1128,6 +1212,7 @@ spec:
                                           type: string
                                         type: array
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   failureThreshold:
                                     format: int32
                                     type: integer
@@ -1141,6 +1226,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   httpGet:
                                     properties:
                                       host:
@@ -1156,6 +1242,7 @@ spec:
                                           - name
                                           - value
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         type: array
                                       path:
                                         type: string
@@ -1166,6 +1253,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   initialDelaySeconds:
                                     format: int32
                                     type: integer
@@ -1184,6 +1272,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   terminationGracePeriodSeconds:
                                     format: int64
                                     type: integer
@@ -1191,6 +1280,7 @@ spec:
                                     format: int32
                                     type: integer
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               resizePolicy:
                                 items:
                                   properties:
@@ -1202,6 +1292,7 @@ spec:
                                   - resourceName
                                   - restartPolicy
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               resources:
                                 properties:
@@ -1215,6 +1306,7 @@ spec:
                                       required:
                                       - name
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     type: array
                                   limits:
                                     additionalProperties:
@@ -1225,6 +1317,7 @@ spec:
                                       x-kubernetes-preserve-unknown-fields: true
                                     type: object
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               restartPolicy:
                                 type: string
                               securityContext:
@@ -1240,6 +1333,7 @@ spec:
                                     required:
                                     - type
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   capabilities:
                                     properties:
                                       add:
@@ -1251,6 +1345,7 @@ spec:
                                           type: string
                                         type: array
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   privileged:
                                     type: boolean
                                   procMount:
@@ -1276,6 +1371,7 @@ spec:
                                       user:
                                         type: string
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   seccompProfile:
                                     properties:
                                       localhostProfile:
@@ -1285,6 +1381,7 @@ spec:
                                     required:
                                     - type
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   windowsOptions:
                                     properties:
                                       gmsaCredentialSpec:
@@ -1296,7 +1393,9 @@ spec:
                                       runAsUserName:
                                         type: string
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               startupProbe:
                                 properties:
                                   exec:
@@ -1306,6 +1405,7 @@ spec:
                                           type: string
                                         type: array
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   failureThreshold:
                                     format: int32
                                     type: integer
@@ -1319,6 +1419,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   httpGet:
                                     properties:
                                       host:
@@ -1334,6 +1435,7 @@ spec:
                                           - name
                                           - value
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         type: array
                                       path:
                                         type: string
@@ -1344,6 +1446,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   initialDelaySeconds:
                                     format: int32
                                     type: integer
@@ -1362,6 +1465,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   terminationGracePeriodSeconds:
                                     format: int64
                                     type: integer
@@ -1369,6 +1473,7 @@ spec:
                                     format: int32
                                     type: integer
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               stdin:
                                 type: boolean
                               stdinOnce:
@@ -1390,6 +1495,7 @@ spec:
                                   - devicePath
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               volumeMounts:
                                 items:
@@ -1412,12 +1518,14 @@ spec:
                                   - mountPath
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               workingDir:
                                 type: string
                             required:
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           type: array
                         labels:
                           additionalProperties:
@@ -1440,6 +1548,7 @@ spec:
                           required:
                           - name
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         overhead:
                           additionalProperties:
                             x-kubernetes-preserve-unknown-fields: true
@@ -1464,6 +1573,7 @@ spec:
                             required:
                             - conditionType
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           type: array
                         resourceClaims:
                           description: As `resourceClaims` in a pod's spec.
@@ -1478,6 +1588,7 @@ spec:
                             required:
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           type: array
                         resources:
                           description: As `resources` in a pod's spec.
@@ -1492,6 +1603,7 @@ spec:
                                 required:
                                 - name
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             limits:
                               additionalProperties:
@@ -1502,6 +1614,7 @@ spec:
                                 x-kubernetes-preserve-unknown-fields: true
                               type: object
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         runtimeClassName:
                           description: As `runtimeClassName` in a pod's spec.
                           type: string
@@ -1517,6 +1630,7 @@ spec:
                             required:
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           type: array
                         securityContext:
                           description: As `securityContext` in a pod's spec.
@@ -1530,6 +1644,7 @@ spec:
                               required:
                               - type
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             fsGroup:
                               format: int64
                               type: integer
@@ -1556,6 +1671,7 @@ spec:
                                 user:
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             seccompProfile:
                               properties:
                                 localhostProfile:
@@ -1565,6 +1681,7 @@ spec:
                               required:
                               - type
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             supplementalGroups:
                               items:
                                 format: int64
@@ -1583,6 +1700,7 @@ spec:
                                 - name
                                 - value
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             windowsOptions:
                               properties:
@@ -1595,7 +1713,9 @@ spec:
                                 runAsUserName:
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         serviceAccount:
                           description: As `serviceAccount` in a pod's spec.
                           type: string
@@ -1643,6 +1763,7 @@ spec:
                                           - key
                                           - name
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         fieldRef:
                                           properties:
                                             apiVersion:
@@ -1652,6 +1773,7 @@ spec:
                                           required:
                                           - fieldPath
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         resourceFieldRef:
                                           properties:
                                             containerName:
@@ -1663,6 +1785,7 @@ spec:
                                           required:
                                           - resource
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         secretKeyRef:
                                           properties:
                                             key:
@@ -1675,10 +1798,13 @@ spec:
                                           - key
                                           - name
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                   required:
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               envFrom:
                                 items:
@@ -1692,6 +1818,7 @@ spec:
                                       required:
                                       - name
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     prefix:
                                       type: string
                                     secretRef:
@@ -1703,7 +1830,9 @@ spec:
                                       required:
                                       - name
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               image:
                                 type: string
@@ -1720,6 +1849,7 @@ spec:
                                               type: string
                                             type: array
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       httpGet:
                                         properties:
                                           host:
@@ -1735,6 +1865,7 @@ spec:
                                               - name
                                               - value
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           path:
                                             type: string
@@ -1745,6 +1876,7 @@ spec:
                                         required:
                                         - port
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       sleep:
                                         properties:
                                           seconds:
@@ -1753,6 +1885,7 @@ spec:
                                         required:
                                         - seconds
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       tcpSocket:
                                         properties:
                                           host:
@@ -1762,7 +1895,9 @@ spec:
                                         required:
                                         - port
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   preStop:
                                     properties:
                                       exec:
@@ -1772,6 +1907,7 @@ spec:
                                               type: string
                                             type: array
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       httpGet:
                                         properties:
                                           host:
@@ -1787,6 +1923,7 @@ spec:
                                               - name
                                               - value
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           path:
                                             type: string
@@ -1797,6 +1934,7 @@ spec:
                                         required:
                                         - port
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       sleep:
                                         properties:
                                           seconds:
@@ -1805,6 +1943,7 @@ spec:
                                         required:
                                         - seconds
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       tcpSocket:
                                         properties:
                                           host:
@@ -1814,10 +1953,13 @@ spec:
                                         required:
                                         - port
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   stopSignal:
                                     type: string
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               livenessProbe:
                                 properties:
                                   exec:
@@ -1827,6 +1969,7 @@ spec:
                                           type: string
                                         type: array
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   failureThreshold:
                                     format: int32
                                     type: integer
@@ -1840,6 +1983,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   httpGet:
                                     properties:
                                       host:
@@ -1855,6 +1999,7 @@ spec:
                                           - name
                                           - value
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         type: array
                                       path:
                                         type: string
@@ -1865,6 +2010,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   initialDelaySeconds:
                                     format: int32
                                     type: integer
@@ -1883,6 +2029,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   terminationGracePeriodSeconds:
                                     format: int64
                                     type: integer
@@ -1890,6 +2037,7 @@ spec:
                                     format: int32
                                     type: integer
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               name:
                                 type: string
                               ports:
@@ -1910,6 +2058,7 @@ spec:
                                   required:
                                   - containerPort
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               readinessProbe:
                                 properties:
@@ -1920,6 +2069,7 @@ spec:
                                           type: string
                                         type: array
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   failureThreshold:
                                     format: int32
                                     type: integer
@@ -1933,6 +2083,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   httpGet:
                                     properties:
                                       host:
@@ -1948,6 +2099,7 @@ spec:
                                           - name
                                           - value
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         type: array
                                       path:
                                         type: string
@@ -1958,6 +2110,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   initialDelaySeconds:
                                     format: int32
                                     type: integer
@@ -1976,6 +2129,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   terminationGracePeriodSeconds:
                                     format: int64
                                     type: integer
@@ -1983,6 +2137,7 @@ spec:
                                     format: int32
                                     type: integer
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               resizePolicy:
                                 items:
                                   properties:
@@ -1994,6 +2149,7 @@ spec:
                                   - resourceName
                                   - restartPolicy
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               resources:
                                 properties:
@@ -2007,6 +2163,7 @@ spec:
                                       required:
                                       - name
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     type: array
                                   limits:
                                     additionalProperties:
@@ -2017,6 +2174,7 @@ spec:
                                       x-kubernetes-preserve-unknown-fields: true
                                     type: object
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               restartPolicy:
                                 type: string
                               securityContext:
@@ -2032,6 +2190,7 @@ spec:
                                     required:
                                     - type
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   capabilities:
                                     properties:
                                       add:
@@ -2043,6 +2202,7 @@ spec:
                                           type: string
                                         type: array
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   privileged:
                                     type: boolean
                                   procMount:
@@ -2068,6 +2228,7 @@ spec:
                                       user:
                                         type: string
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   seccompProfile:
                                     properties:
                                       localhostProfile:
@@ -2077,6 +2238,7 @@ spec:
                                     required:
                                     - type
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   windowsOptions:
                                     properties:
                                       gmsaCredentialSpec:
@@ -2088,7 +2250,9 @@ spec:
                                       runAsUserName:
                                         type: string
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               startupProbe:
                                 properties:
                                   exec:
@@ -2098,6 +2262,7 @@ spec:
                                           type: string
                                         type: array
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   failureThreshold:
                                     format: int32
                                     type: integer
@@ -2111,6 +2276,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   httpGet:
                                     properties:
                                       host:
@@ -2126,6 +2292,7 @@ spec:
                                           - name
                                           - value
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         type: array
                                       path:
                                         type: string
@@ -2136,6 +2303,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   initialDelaySeconds:
                                     format: int32
                                     type: integer
@@ -2154,6 +2322,7 @@ spec:
                                     required:
                                     - port
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   terminationGracePeriodSeconds:
                                     format: int64
                                     type: integer
@@ -2161,6 +2330,7 @@ spec:
                                     format: int32
                                     type: integer
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               stdin:
                                 type: boolean
                               stdinOnce:
@@ -2182,6 +2352,7 @@ spec:
                                   - devicePath
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               volumeMounts:
                                 items:
@@ -2204,12 +2375,14 @@ spec:
                                   - mountPath
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               workingDir:
                                 type: string
                             required:
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           type: array
                         subdomain:
                           description: As `subdomain` in a pod's spec.
@@ -2234,6 +2407,7 @@ spec:
                               value:
                                 type: string
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           type: array
                         topologySpreadConstraints:
                           description: As `topologySpreadConstraints` in a pod's spec.
@@ -2256,12 +2430,14 @@ spec:
                                       - key
                                       - operator
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     type: array
                                   matchLabels:
                                     additionalProperties:
                                       type: string
                                     type: object
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               matchLabelKeys:
                                 items:
                                   type: string
@@ -2285,6 +2461,7 @@ spec:
                             - topologyKey
                             - whenUnsatisfiable
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           type: array
                         volumes:
                           description: As `volumes` in a pod's spec.
@@ -2304,6 +2481,7 @@ spec:
                                 required:
                                 - volumeID
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               azureDisk:
                                 properties:
                                   cachingMode:
@@ -2322,6 +2500,7 @@ spec:
                                 - diskName
                                 - diskURI
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               azureFile:
                                 properties:
                                   readOnly:
@@ -2334,6 +2513,7 @@ spec:
                                 - secretName
                                 - shareName
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               cephfs:
                                 properties:
                                   monitors:
@@ -2353,11 +2533,13 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   user:
                                     type: string
                                 required:
                                 - monitors
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               cinder:
                                 properties:
                                   fsType:
@@ -2371,11 +2553,13 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   volumeID:
                                     type: string
                                 required:
                                 - volumeID
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               configMap:
                                 properties:
                                   defaultMode:
@@ -2395,6 +2579,7 @@ spec:
                                       - key
                                       - path
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     type: array
                                   name:
                                     type: string
@@ -2403,6 +2588,7 @@ spec:
                                 required:
                                 - name
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               csi:
                                 properties:
                                   driver:
@@ -2416,6 +2602,7 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   readOnly:
                                     type: boolean
                                   volumeAttributes:
@@ -2425,6 +2612,7 @@ spec:
                                 required:
                                 - driver
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               downwardAPI:
                                 properties:
                                   defaultMode:
@@ -2442,6 +2630,7 @@ spec:
                                           required:
                                           - fieldPath
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         mode:
                                           format: int32
                                           type: integer
@@ -2458,11 +2647,14 @@ spec:
                                           required:
                                           - resource
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                       required:
                                       - path
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     type: array
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               emptyDir:
                                 properties:
                                   medium:
@@ -2470,6 +2662,7 @@ spec:
                                   sizeLimit:
                                     x-kubernetes-int-or-string: true
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               ephemeral:
                                 properties:
                                   volumeClaimTemplate:
@@ -2521,6 +2714,7 @@ spec:
                                                   format: date-time
                                                   type: string
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           name:
                                             type: string
@@ -2547,6 +2741,7 @@ spec:
                                               - name
                                               - uid
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           resourceVersion:
                                             type: string
@@ -2555,6 +2750,7 @@ spec:
                                           uid:
                                             type: string
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       spec:
                                         properties:
                                           accessModes:
@@ -2573,6 +2769,7 @@ spec:
                                             - kind
                                             - name
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           dataSourceRef:
                                             properties:
                                               apiGroup:
@@ -2587,6 +2784,7 @@ spec:
                                             - kind
                                             - name
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           resources:
                                             properties:
                                               limits:
@@ -2598,6 +2796,7 @@ spec:
                                                   x-kubernetes-preserve-unknown-fields: true
                                                 type: object
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           selector:
                                             properties:
                                               matchExpressions:
@@ -2615,12 +2814,14 @@ spec:
                                                   - key
                                                   - operator
                                                   type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
                                                 type: array
                                               matchLabels:
                                                 additionalProperties:
                                                   type: string
                                                 type: object
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           storageClassName:
                                             type: string
                                           volumeAttributesClassName:
@@ -2630,10 +2831,13 @@ spec:
                                           volumeName:
                                             type: string
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                     required:
                                     - spec
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               fc:
                                 properties:
                                   fsType:
@@ -2652,6 +2856,7 @@ spec:
                                       type: string
                                     type: array
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               flexVolume:
                                 properties:
                                   driver:
@@ -2671,9 +2876,11 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                 required:
                                 - driver
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               flocker:
                                 properties:
                                   datasetName:
@@ -2681,6 +2888,7 @@ spec:
                                   datasetUUID:
                                     type: string
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               gcePersistentDisk:
                                 properties:
                                   fsType:
@@ -2695,6 +2903,7 @@ spec:
                                 required:
                                 - pdName
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               gitRepo:
                                 properties:
                                   directory:
@@ -2706,6 +2915,7 @@ spec:
                                 required:
                                 - repository
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               glusterfs:
                                 properties:
                                   endpoints:
@@ -2718,6 +2928,7 @@ spec:
                                 - endpoints
                                 - path
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               hostPath:
                                 properties:
                                   path:
@@ -2727,6 +2938,7 @@ spec:
                                 required:
                                 - path
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               image:
                                 properties:
                                   pullPolicy:
@@ -2734,6 +2946,7 @@ spec:
                                   reference:
                                     type: string
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               iscsi:
                                 properties:
                                   chapAuthDiscovery:
@@ -2764,6 +2977,7 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   targetPortal:
                                     type: string
                                 required:
@@ -2771,6 +2985,7 @@ spec:
                                 - lun
                                 - targetPortal
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               name:
                                 type: string
                               nfs:
@@ -2785,6 +3000,7 @@ spec:
                                 - path
                                 - server
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               persistentVolumeClaim:
                                 properties:
                                   claimName:
@@ -2794,6 +3010,7 @@ spec:
                                 required:
                                 - claimName
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               photonPersistentDisk:
                                 properties:
                                   fsType:
@@ -2803,6 +3020,7 @@ spec:
                                 required:
                                 - pdID
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               portworxVolume:
                                 properties:
                                   fsType:
@@ -2814,6 +3032,7 @@ spec:
                                 required:
                                 - volumeID
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               projected:
                                 properties:
                                   defaultMode:
@@ -2841,12 +3060,14 @@ spec:
                                                     - key
                                                     - operator
                                                     type: object
+                                                    x-kubernetes-preserve-unknown-fields: true
                                                   type: array
                                                 matchLabels:
                                                   additionalProperties:
                                                     type: string
                                                   type: object
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             name:
                                               type: string
                                             optional:
@@ -2858,6 +3079,7 @@ spec:
                                           required:
                                           - path
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         configMap:
                                           properties:
                                             items:
@@ -2874,6 +3096,7 @@ spec:
                                                 - key
                                                 - path
                                                 type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type: array
                                             name:
                                               type: string
@@ -2882,6 +3105,7 @@ spec:
                                           required:
                                           - name
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         downwardAPI:
                                           properties:
                                             items:
@@ -2896,6 +3120,7 @@ spec:
                                                     required:
                                                     - fieldPath
                                                     type: object
+                                                    x-kubernetes-preserve-unknown-fields: true
                                                   mode:
                                                     format: int32
                                                     type: integer
@@ -2912,11 +3137,14 @@ spec:
                                                     required:
                                                     - resource
                                                     type: object
+                                                    x-kubernetes-preserve-unknown-fields: true
                                                 required:
                                                 - path
                                                 type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type: array
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         secret:
                                           properties:
                                             items:
@@ -2933,6 +3161,7 @@ spec:
                                                 - key
                                                 - path
                                                 type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type: array
                                             name:
                                               type: string
@@ -2941,6 +3170,7 @@ spec:
                                           required:
                                           - name
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         serviceAccountToken:
                                           properties:
                                             audience:
@@ -2953,9 +3183,12 @@ spec:
                                           required:
                                           - path
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     type: array
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               quobyte:
                                 properties:
                                   group:
@@ -2974,6 +3207,7 @@ spec:
                                 - registry
                                 - volume
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               rbd:
                                 properties:
                                   fsType:
@@ -2997,12 +3231,14 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   user:
                                     type: string
                                 required:
                                 - image
                                 - monitors
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               scaleIO:
                                 properties:
                                   fsType:
@@ -3020,6 +3256,7 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   sslEnabled:
                                     type: boolean
                                   storageMode:
@@ -3035,6 +3272,7 @@ spec:
                                 - secretRef
                                 - system
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               secret:
                                 properties:
                                   defaultMode:
@@ -3054,12 +3292,14 @@ spec:
                                       - key
                                       - path
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     type: array
                                   optional:
                                     type: boolean
                                   secretName:
                                     type: string
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               storageos:
                                 properties:
                                   fsType:
@@ -3073,11 +3313,13 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   volumeName:
                                     type: string
                                   volumeNamespace:
                                     type: string
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               vsphereVolume:
                                 properties:
                                   fsType:
@@ -3091,11 +3333,14 @@ spec:
                                 required:
                                 - volumePath
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                             required:
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           type: array
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     publish:
                       description: Secrets and ConfigMaps to write the outputs to, before dependents start.
                       items:
@@ -3158,6 +3403,7 @@ spec:
                             description: Write an immutable `<name>-v<N>`, a new one only for new content.
                             type: boolean
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       maxItems: 20
                       type: array
                     resources:
@@ -3173,6 +3419,7 @@ spec:
                             required:
                             - name
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           type: array
                         limits:
                           additionalProperties:
@@ -3183,6 +3430,7 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: object
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     retry:
                       description: When to try again after a failure. Without it, nothing is tried twice.
                       properties:
@@ -3227,6 +3475,7 @@ spec:
                           - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
                             rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     runOn:
                       description: "`Success` (default): when every dependency succeeded. `Failure`: when one in `dependsOn` failed. `Always`: when they ended, however. `Delete`: when the Task is deleted."
                       enum:
@@ -3254,6 +3503,7 @@ spec:
                           required:
                           - type
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         capabilities:
                           properties:
                             add:
@@ -3265,6 +3515,7 @@ spec:
                                 type: string
                               type: array
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         privileged:
                           type: boolean
                         procMount:
@@ -3290,6 +3541,7 @@ spec:
                             user:
                               type: string
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         seccompProfile:
                           properties:
                             localhostProfile:
@@ -3299,6 +3551,7 @@ spec:
                           required:
                           - type
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         windowsOptions:
                           properties:
                             gmsaCredentialSpec:
@@ -3310,7 +3563,9 @@ spec:
                             runAsUserName:
                               type: string
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     startTimeout:
                       description: >-
                         The limit for a pod that is refused, or is scheduled and cannot start. 10m by
@@ -3357,6 +3612,7 @@ spec:
                         - mountPath
                         - name
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       type: array
                     when:
                       description: >-
@@ -3370,6 +3626,7 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
                   - fieldPath: .script
                     message: script and command cannot both be set
@@ -3426,6 +3683,7 @@ spec:
                               - key
                               - name
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             fieldRef:
                               properties:
                                 apiVersion:
@@ -3435,6 +3693,7 @@ spec:
                               required:
                               - fieldPath
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             resourceFieldRef:
                               properties:
                                 containerName:
@@ -3446,6 +3705,7 @@ spec:
                               required:
                               - resource
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             secretKeyRef:
                               properties:
                                 key:
@@ -3458,10 +3718,13 @@ spec:
                               - key
                               - name
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                       required:
                       - name
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type: array
                   envFrom:
                     description: Sources of environment variables, as in a container.
@@ -3476,6 +3739,7 @@ spec:
                           required:
                           - name
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         prefix:
                           type: string
                         secretRef:
@@ -3487,7 +3751,9 @@ spec:
                           required:
                           - name
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type: array
                   image:
                     description: The image of the container `main`.
@@ -3515,6 +3781,7 @@ spec:
                         description: Labels for the Job.
                         type: object
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   pod:
                     description: The pod around `main`.
                     properties:
@@ -3543,6 +3810,7 @@ spec:
                                             - key
                                             - operator
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         matchFields:
                                           items:
@@ -3559,8 +3827,10 @@ spec:
                                             - key
                                             - operator
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     weight:
                                       format: int32
                                       type: integer
@@ -3568,6 +3838,7 @@ spec:
                                   - preference
                                   - weight
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               requiredDuringSchedulingIgnoredDuringExecution:
                                 properties:
@@ -3589,6 +3860,7 @@ spec:
                                             - key
                                             - operator
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         matchFields:
                                           items:
@@ -3605,13 +3877,17 @@ spec:
                                             - key
                                             - operator
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     type: array
                                 required:
                                 - nodeSelectorTerms
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           podAffinity:
                             properties:
                               preferredDuringSchedulingIgnoredDuringExecution:
@@ -3636,12 +3912,14 @@ spec:
                                                 - key
                                                 - operator
                                                 type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type: array
                                             matchLabels:
                                               additionalProperties:
                                                 type: string
                                               type: object
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         matchLabelKeys:
                                           items:
                                             type: string
@@ -3667,12 +3945,14 @@ spec:
                                                 - key
                                                 - operator
                                                 type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type: array
                                             matchLabels:
                                               additionalProperties:
                                                 type: string
                                               type: object
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         namespaces:
                                           items:
                                             type: string
@@ -3682,6 +3962,7 @@ spec:
                                       required:
                                       - topologyKey
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     weight:
                                       format: int32
                                       type: integer
@@ -3689,6 +3970,7 @@ spec:
                                   - podAffinityTerm
                                   - weight
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               requiredDuringSchedulingIgnoredDuringExecution:
                                 items:
@@ -3710,12 +3992,14 @@ spec:
                                             - key
                                             - operator
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         matchLabels:
                                           additionalProperties:
                                             type: string
                                           type: object
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     matchLabelKeys:
                                       items:
                                         type: string
@@ -3741,12 +4025,14 @@ spec:
                                             - key
                                             - operator
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         matchLabels:
                                           additionalProperties:
                                             type: string
                                           type: object
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     namespaces:
                                       items:
                                         type: string
@@ -3756,8 +4042,10 @@ spec:
                                   required:
                                   - topologyKey
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           podAntiAffinity:
                             properties:
                               preferredDuringSchedulingIgnoredDuringExecution:
@@ -3782,12 +4070,14 @@ spec:
                                                 - key
                                                 - operator
                                                 type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type: array
                                             matchLabels:
                                               additionalProperties:
                                                 type: string
                                               type: object
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         matchLabelKeys:
                                           items:
                                             type: string
@@ -3813,12 +4103,14 @@ spec:
                                                 - key
                                                 - operator
                                                 type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type: array
                                             matchLabels:
                                               additionalProperties:
                                                 type: string
                                               type: object
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         namespaces:
                                           items:
                                             type: string
@@ -3828,6 +4120,7 @@ spec:
                                       required:
                                       - topologyKey
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     weight:
                                       format: int32
                                       type: integer
@@ -3835,6 +4128,7 @@ spec:
                                   - podAffinityTerm
                                   - weight
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               requiredDuringSchedulingIgnoredDuringExecution:
                                 items:
@@ -3856,12 +4150,14 @@ spec:
                                             - key
                                             - operator
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         matchLabels:
                                           additionalProperties:
                                             type: string
                                           type: object
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     matchLabelKeys:
                                       items:
                                         type: string
@@ -3887,12 +4183,14 @@ spec:
                                             - key
                                             - operator
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         matchLabels:
                                           additionalProperties:
                                             type: string
                                           type: object
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     namespaces:
                                       items:
                                         type: string
@@ -3902,9 +4200,12 @@ spec:
                                   required:
                                   - topologyKey
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type: array
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       annotations:
                         additionalProperties:
                           type: string
@@ -3928,12 +4229,14 @@ spec:
                                 value:
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             type: array
                           searches:
                             items:
                               type: string
                             type: array
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       dnsPolicy:
                         description: As `dnsPolicy` in a pod's spec.
                         type: string
@@ -3953,6 +4256,7 @@ spec:
                           required:
                           - ip
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       hostIPC:
                         description: As `hostIPC` in a pod's spec.
@@ -3978,6 +4282,7 @@ spec:
                           required:
                           - name
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       initContainers:
                         description: Containers that run to their end, in order, before `main`.
@@ -4012,6 +4317,7 @@ spec:
                                         - key
                                         - name
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       fieldRef:
                                         properties:
                                           apiVersion:
@@ -4021,6 +4327,7 @@ spec:
                                         required:
                                         - fieldPath
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       resourceFieldRef:
                                         properties:
                                           containerName:
@@ -4032,6 +4339,7 @@ spec:
                                         required:
                                         - resource
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       secretKeyRef:
                                         properties:
                                           key:
@@ -4044,10 +4352,13 @@ spec:
                                         - key
                                         - name
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                 required:
                                 - name
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             envFrom:
                               items:
@@ -4061,6 +4372,7 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   prefix:
                                     type: string
                                   secretRef:
@@ -4072,7 +4384,9 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             image:
                               type: string
@@ -4089,6 +4403,7 @@ spec:
                                             type: string
                                           type: array
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     httpGet:
                                       properties:
                                         host:
@@ -4104,6 +4419,7 @@ spec:
                                             - name
                                             - value
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         path:
                                           type: string
@@ -4114,6 +4430,7 @@ spec:
                                       required:
                                       - port
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     sleep:
                                       properties:
                                         seconds:
@@ -4122,6 +4439,7 @@ spec:
                                       required:
                                       - seconds
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     tcpSocket:
                                       properties:
                                         host:
@@ -4131,7 +4449,9 @@ spec:
                                       required:
                                       - port
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 preStop:
                                   properties:
                                     exec:
@@ -4141,6 +4461,7 @@ spec:
                                             type: string
                                           type: array
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     httpGet:
                                       properties:
                                         host:
@@ -4156,6 +4477,7 @@ spec:
                                             - name
                                             - value
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         path:
                                           type: string
@@ -4166,6 +4488,7 @@ spec:
                                       required:
                                       - port
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     sleep:
                                       properties:
                                         seconds:
@@ -4174,6 +4497,7 @@ spec:
                                       required:
                                       - seconds
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     tcpSocket:
                                       properties:
                                         host:
@@ -4183,10 +4507,13 @@ spec:
                                       required:
                                       - port
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 stopSignal:
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             livenessProbe:
                               properties:
                                 exec:
@@ -4196,6 +4523,7 @@ spec:
                                         type: string
                                       type: array
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 failureThreshold:
                                   format: int32
                                   type: integer
@@ -4209,6 +4537,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 httpGet:
                                   properties:
                                     host:
@@ -4224,6 +4553,7 @@ spec:
                                         - name
                                         - value
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       type: array
                                     path:
                                       type: string
@@ -4234,6 +4564,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 initialDelaySeconds:
                                   format: int32
                                   type: integer
@@ -4252,6 +4583,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 terminationGracePeriodSeconds:
                                   format: int64
                                   type: integer
@@ -4259,6 +4591,7 @@ spec:
                                   format: int32
                                   type: integer
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             name:
                               type: string
                             ports:
@@ -4279,6 +4612,7 @@ spec:
                                 required:
                                 - containerPort
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             readinessProbe:
                               properties:
@@ -4289,6 +4623,7 @@ spec:
                                         type: string
                                       type: array
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 failureThreshold:
                                   format: int32
                                   type: integer
@@ -4302,6 +4637,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 httpGet:
                                   properties:
                                     host:
@@ -4317,6 +4653,7 @@ spec:
                                         - name
                                         - value
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       type: array
                                     path:
                                       type: string
@@ -4327,6 +4664,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 initialDelaySeconds:
                                   format: int32
                                   type: integer
@@ -4345,6 +4683,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 terminationGracePeriodSeconds:
                                   format: int64
                                   type: integer
@@ -4352,6 +4691,7 @@ spec:
                                   format: int32
                                   type: integer
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             resizePolicy:
                               items:
                                 properties:
@@ -4363,6 +4703,7 @@ spec:
                                 - resourceName
                                 - restartPolicy
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             resources:
                               properties:
@@ -4376,6 +4717,7 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                 limits:
                                   additionalProperties:
@@ -4386,6 +4728,7 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: object
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             restartPolicy:
                               type: string
                             securityContext:
@@ -4401,6 +4744,7 @@ spec:
                                   required:
                                   - type
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 capabilities:
                                   properties:
                                     add:
@@ -4412,6 +4756,7 @@ spec:
                                         type: string
                                       type: array
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 privileged:
                                   type: boolean
                                 procMount:
@@ -4437,6 +4782,7 @@ spec:
                                     user:
                                       type: string
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 seccompProfile:
                                   properties:
                                     localhostProfile:
@@ -4446,6 +4792,7 @@ spec:
                                   required:
                                   - type
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 windowsOptions:
                                   properties:
                                     gmsaCredentialSpec:
@@ -4457,7 +4804,9 @@ spec:
                                     runAsUserName:
                                       type: string
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             startupProbe:
                               properties:
                                 exec:
@@ -4467,6 +4816,7 @@ spec:
                                         type: string
                                       type: array
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 failureThreshold:
                                   format: int32
                                   type: integer
@@ -4480,6 +4830,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 httpGet:
                                   properties:
                                     host:
@@ -4495,6 +4846,7 @@ spec:
                                         - name
                                         - value
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       type: array
                                     path:
                                       type: string
@@ -4505,6 +4857,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 initialDelaySeconds:
                                   format: int32
                                   type: integer
@@ -4523,6 +4876,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 terminationGracePeriodSeconds:
                                   format: int64
                                   type: integer
@@ -4530,6 +4884,7 @@ spec:
                                   format: int32
                                   type: integer
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             stdin:
                               type: boolean
                             stdinOnce:
@@ -4551,6 +4906,7 @@ spec:
                                 - devicePath
                                 - name
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             volumeMounts:
                               items:
@@ -4573,12 +4929,14 @@ spec:
                                 - mountPath
                                 - name
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             workingDir:
                               type: string
                           required:
                           - name
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       labels:
                         additionalProperties:
@@ -4601,6 +4959,7 @@ spec:
                         required:
                         - name
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       overhead:
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true
@@ -4625,6 +4984,7 @@ spec:
                           required:
                           - conditionType
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       resourceClaims:
                         description: As `resourceClaims` in a pod's spec.
@@ -4639,6 +4999,7 @@ spec:
                           required:
                           - name
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       resources:
                         description: As `resources` in a pod's spec.
@@ -4653,6 +5014,7 @@ spec:
                               required:
                               - name
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             type: array
                           limits:
                             additionalProperties:
@@ -4663,6 +5025,7 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                             type: object
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       runtimeClassName:
                         description: As `runtimeClassName` in a pod's spec.
                         type: string
@@ -4678,6 +5041,7 @@ spec:
                           required:
                           - name
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       securityContext:
                         description: As `securityContext` in a pod's spec.
@@ -4691,6 +5055,7 @@ spec:
                             required:
                             - type
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           fsGroup:
                             format: int64
                             type: integer
@@ -4717,6 +5082,7 @@ spec:
                               user:
                                 type: string
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           seccompProfile:
                             properties:
                               localhostProfile:
@@ -4726,6 +5092,7 @@ spec:
                             required:
                             - type
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           supplementalGroups:
                             items:
                               format: int64
@@ -4744,6 +5111,7 @@ spec:
                               - name
                               - value
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             type: array
                           windowsOptions:
                             properties:
@@ -4756,7 +5124,9 @@ spec:
                               runAsUserName:
                                 type: string
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       serviceAccount:
                         description: As `serviceAccount` in a pod's spec.
                         type: string
@@ -4804,6 +5174,7 @@ spec:
                                         - key
                                         - name
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       fieldRef:
                                         properties:
                                           apiVersion:
@@ -4813,6 +5184,7 @@ spec:
                                         required:
                                         - fieldPath
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       resourceFieldRef:
                                         properties:
                                           containerName:
@@ -4824,6 +5196,7 @@ spec:
                                         required:
                                         - resource
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       secretKeyRef:
                                         properties:
                                           key:
@@ -4836,10 +5209,13 @@ spec:
                                         - key
                                         - name
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                 required:
                                 - name
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             envFrom:
                               items:
@@ -4853,6 +5229,7 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   prefix:
                                     type: string
                                   secretRef:
@@ -4864,7 +5241,9 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             image:
                               type: string
@@ -4881,6 +5260,7 @@ spec:
                                             type: string
                                           type: array
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     httpGet:
                                       properties:
                                         host:
@@ -4896,6 +5276,7 @@ spec:
                                             - name
                                             - value
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         path:
                                           type: string
@@ -4906,6 +5287,7 @@ spec:
                                       required:
                                       - port
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     sleep:
                                       properties:
                                         seconds:
@@ -4914,6 +5296,7 @@ spec:
                                       required:
                                       - seconds
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     tcpSocket:
                                       properties:
                                         host:
@@ -4923,7 +5306,9 @@ spec:
                                       required:
                                       - port
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 preStop:
                                   properties:
                                     exec:
@@ -4933,6 +5318,7 @@ spec:
                                             type: string
                                           type: array
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     httpGet:
                                       properties:
                                         host:
@@ -4948,6 +5334,7 @@ spec:
                                             - name
                                             - value
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         path:
                                           type: string
@@ -4958,6 +5345,7 @@ spec:
                                       required:
                                       - port
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     sleep:
                                       properties:
                                         seconds:
@@ -4966,6 +5354,7 @@ spec:
                                       required:
                                       - seconds
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     tcpSocket:
                                       properties:
                                         host:
@@ -4975,10 +5364,13 @@ spec:
                                       required:
                                       - port
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 stopSignal:
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             livenessProbe:
                               properties:
                                 exec:
@@ -4988,6 +5380,7 @@ spec:
                                         type: string
                                       type: array
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 failureThreshold:
                                   format: int32
                                   type: integer
@@ -5001,6 +5394,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 httpGet:
                                   properties:
                                     host:
@@ -5016,6 +5410,7 @@ spec:
                                         - name
                                         - value
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       type: array
                                     path:
                                       type: string
@@ -5026,6 +5421,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 initialDelaySeconds:
                                   format: int32
                                   type: integer
@@ -5044,6 +5440,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 terminationGracePeriodSeconds:
                                   format: int64
                                   type: integer
@@ -5051,6 +5448,7 @@ spec:
                                   format: int32
                                   type: integer
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             name:
                               type: string
                             ports:
@@ -5071,6 +5469,7 @@ spec:
                                 required:
                                 - containerPort
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             readinessProbe:
                               properties:
@@ -5081,6 +5480,7 @@ spec:
                                         type: string
                                       type: array
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 failureThreshold:
                                   format: int32
                                   type: integer
@@ -5094,6 +5494,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 httpGet:
                                   properties:
                                     host:
@@ -5109,6 +5510,7 @@ spec:
                                         - name
                                         - value
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       type: array
                                     path:
                                       type: string
@@ -5119,6 +5521,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 initialDelaySeconds:
                                   format: int32
                                   type: integer
@@ -5137,6 +5540,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 terminationGracePeriodSeconds:
                                   format: int64
                                   type: integer
@@ -5144,6 +5548,7 @@ spec:
                                   format: int32
                                   type: integer
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             resizePolicy:
                               items:
                                 properties:
@@ -5155,6 +5560,7 @@ spec:
                                 - resourceName
                                 - restartPolicy
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             resources:
                               properties:
@@ -5168,6 +5574,7 @@ spec:
                                     required:
                                     - name
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                 limits:
                                   additionalProperties:
@@ -5178,6 +5585,7 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: object
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             restartPolicy:
                               type: string
                             securityContext:
@@ -5193,6 +5601,7 @@ spec:
                                   required:
                                   - type
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 capabilities:
                                   properties:
                                     add:
@@ -5204,6 +5613,7 @@ spec:
                                         type: string
                                       type: array
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 privileged:
                                   type: boolean
                                 procMount:
@@ -5229,6 +5639,7 @@ spec:
                                     user:
                                       type: string
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 seccompProfile:
                                   properties:
                                     localhostProfile:
@@ -5238,6 +5649,7 @@ spec:
                                   required:
                                   - type
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 windowsOptions:
                                   properties:
                                     gmsaCredentialSpec:
@@ -5249,7 +5661,9 @@ spec:
                                     runAsUserName:
                                       type: string
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             startupProbe:
                               properties:
                                 exec:
@@ -5259,6 +5673,7 @@ spec:
                                         type: string
                                       type: array
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 failureThreshold:
                                   format: int32
                                   type: integer
@@ -5272,6 +5687,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 httpGet:
                                   properties:
                                     host:
@@ -5287,6 +5703,7 @@ spec:
                                         - name
                                         - value
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       type: array
                                     path:
                                       type: string
@@ -5297,6 +5714,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 initialDelaySeconds:
                                   format: int32
                                   type: integer
@@ -5315,6 +5733,7 @@ spec:
                                   required:
                                   - port
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 terminationGracePeriodSeconds:
                                   format: int64
                                   type: integer
@@ -5322,6 +5741,7 @@ spec:
                                   format: int32
                                   type: integer
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             stdin:
                               type: boolean
                             stdinOnce:
@@ -5343,6 +5763,7 @@ spec:
                                 - devicePath
                                 - name
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             volumeMounts:
                               items:
@@ -5365,12 +5786,14 @@ spec:
                                 - mountPath
                                 - name
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               type: array
                             workingDir:
                               type: string
                           required:
                           - name
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       subdomain:
                         description: As `subdomain` in a pod's spec.
@@ -5395,6 +5818,7 @@ spec:
                             value:
                               type: string
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       topologySpreadConstraints:
                         description: As `topologySpreadConstraints` in a pod's spec.
@@ -5417,12 +5841,14 @@ spec:
                                     - key
                                     - operator
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                 matchLabels:
                                   additionalProperties:
                                     type: string
                                   type: object
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             matchLabelKeys:
                               items:
                                 type: string
@@ -5446,6 +5872,7 @@ spec:
                           - topologyKey
                           - whenUnsatisfiable
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       volumes:
                         description: As `volumes` in a pod's spec.
@@ -5465,6 +5892,7 @@ spec:
                               required:
                               - volumeID
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             azureDisk:
                               properties:
                                 cachingMode:
@@ -5483,6 +5911,7 @@ spec:
                               - diskName
                               - diskURI
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             azureFile:
                               properties:
                                 readOnly:
@@ -5495,6 +5924,7 @@ spec:
                               - secretName
                               - shareName
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             cephfs:
                               properties:
                                 monitors:
@@ -5514,11 +5944,13 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 user:
                                   type: string
                               required:
                               - monitors
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             cinder:
                               properties:
                                 fsType:
@@ -5532,11 +5964,13 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 volumeID:
                                   type: string
                               required:
                               - volumeID
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             configMap:
                               properties:
                                 defaultMode:
@@ -5556,6 +5990,7 @@ spec:
                                     - key
                                     - path
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                 name:
                                   type: string
@@ -5564,6 +5999,7 @@ spec:
                               required:
                               - name
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             csi:
                               properties:
                                 driver:
@@ -5577,6 +6013,7 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 readOnly:
                                   type: boolean
                                 volumeAttributes:
@@ -5586,6 +6023,7 @@ spec:
                               required:
                               - driver
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             downwardAPI:
                               properties:
                                 defaultMode:
@@ -5603,6 +6041,7 @@ spec:
                                         required:
                                         - fieldPath
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       mode:
                                         format: int32
                                         type: integer
@@ -5619,11 +6058,14 @@ spec:
                                         required:
                                         - resource
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                     required:
                                     - path
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             emptyDir:
                               properties:
                                 medium:
@@ -5631,6 +6073,7 @@ spec:
                                 sizeLimit:
                                   x-kubernetes-int-or-string: true
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             ephemeral:
                               properties:
                                 volumeClaimTemplate:
@@ -5682,6 +6125,7 @@ spec:
                                                 format: date-time
                                                 type: string
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         name:
                                           type: string
@@ -5708,6 +6152,7 @@ spec:
                                             - name
                                             - uid
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type: array
                                         resourceVersion:
                                           type: string
@@ -5716,6 +6161,7 @@ spec:
                                         uid:
                                           type: string
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     spec:
                                       properties:
                                         accessModes:
@@ -5734,6 +6180,7 @@ spec:
                                           - kind
                                           - name
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         dataSourceRef:
                                           properties:
                                             apiGroup:
@@ -5748,6 +6195,7 @@ spec:
                                           - kind
                                           - name
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         resources:
                                           properties:
                                             limits:
@@ -5759,6 +6207,7 @@ spec:
                                                 x-kubernetes-preserve-unknown-fields: true
                                               type: object
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         selector:
                                           properties:
                                             matchExpressions:
@@ -5776,12 +6225,14 @@ spec:
                                                 - key
                                                 - operator
                                                 type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type: array
                                             matchLabels:
                                               additionalProperties:
                                                 type: string
                                               type: object
                                           type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                         storageClassName:
                                           type: string
                                         volumeAttributesClassName:
@@ -5791,10 +6242,13 @@ spec:
                                         volumeName:
                                           type: string
                                       type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                   required:
                                   - spec
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             fc:
                               properties:
                                 fsType:
@@ -5813,6 +6267,7 @@ spec:
                                     type: string
                                   type: array
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             flexVolume:
                               properties:
                                 driver:
@@ -5832,9 +6287,11 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                               - driver
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             flocker:
                               properties:
                                 datasetName:
@@ -5842,6 +6299,7 @@ spec:
                                 datasetUUID:
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             gcePersistentDisk:
                               properties:
                                 fsType:
@@ -5856,6 +6314,7 @@ spec:
                               required:
                               - pdName
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             gitRepo:
                               properties:
                                 directory:
@@ -5867,6 +6326,7 @@ spec:
                               required:
                               - repository
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             glusterfs:
                               properties:
                                 endpoints:
@@ -5879,6 +6339,7 @@ spec:
                               - endpoints
                               - path
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             hostPath:
                               properties:
                                 path:
@@ -5888,6 +6349,7 @@ spec:
                               required:
                               - path
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             image:
                               properties:
                                 pullPolicy:
@@ -5895,6 +6357,7 @@ spec:
                                 reference:
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             iscsi:
                               properties:
                                 chapAuthDiscovery:
@@ -5925,6 +6388,7 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 targetPortal:
                                   type: string
                               required:
@@ -5932,6 +6396,7 @@ spec:
                               - lun
                               - targetPortal
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             name:
                               type: string
                             nfs:
@@ -5946,6 +6411,7 @@ spec:
                               - path
                               - server
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             persistentVolumeClaim:
                               properties:
                                 claimName:
@@ -5955,6 +6421,7 @@ spec:
                               required:
                               - claimName
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             photonPersistentDisk:
                               properties:
                                 fsType:
@@ -5964,6 +6431,7 @@ spec:
                               required:
                               - pdID
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             portworxVolume:
                               properties:
                                 fsType:
@@ -5975,6 +6443,7 @@ spec:
                               required:
                               - volumeID
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             projected:
                               properties:
                                 defaultMode:
@@ -6002,12 +6471,14 @@ spec:
                                                   - key
                                                   - operator
                                                   type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
                                                 type: array
                                               matchLabels:
                                                 additionalProperties:
                                                   type: string
                                                 type: object
                                             type: object
+                                            x-kubernetes-preserve-unknown-fields: true
                                           name:
                                             type: string
                                           optional:
@@ -6019,6 +6490,7 @@ spec:
                                         required:
                                         - path
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       configMap:
                                         properties:
                                           items:
@@ -6035,6 +6507,7 @@ spec:
                                               - key
                                               - path
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           name:
                                             type: string
@@ -6043,6 +6516,7 @@ spec:
                                         required:
                                         - name
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       downwardAPI:
                                         properties:
                                           items:
@@ -6057,6 +6531,7 @@ spec:
                                                   required:
                                                   - fieldPath
                                                   type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
                                                 mode:
                                                   format: int32
                                                   type: integer
@@ -6073,11 +6548,14 @@ spec:
                                                   required:
                                                   - resource
                                                   type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
                                               required:
                                               - path
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       secret:
                                         properties:
                                           items:
@@ -6094,6 +6572,7 @@ spec:
                                               - key
                                               - path
                                               type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: array
                                           name:
                                             type: string
@@ -6102,6 +6581,7 @@ spec:
                                         required:
                                         - name
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       serviceAccountToken:
                                         properties:
                                           audience:
@@ -6114,9 +6594,12 @@ spec:
                                         required:
                                         - path
                                         type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             quobyte:
                               properties:
                                 group:
@@ -6135,6 +6618,7 @@ spec:
                               - registry
                               - volume
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             rbd:
                               properties:
                                 fsType:
@@ -6158,12 +6642,14 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 user:
                                   type: string
                               required:
                               - image
                               - monitors
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             scaleIO:
                               properties:
                                 fsType:
@@ -6181,6 +6667,7 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 sslEnabled:
                                   type: boolean
                                 storageMode:
@@ -6196,6 +6683,7 @@ spec:
                               - secretRef
                               - system
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             secret:
                               properties:
                                 defaultMode:
@@ -6215,12 +6703,14 @@ spec:
                                     - key
                                     - path
                                     type: object
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                 optional:
                                   type: boolean
                                 secretName:
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             storageos:
                               properties:
                                 fsType:
@@ -6234,11 +6724,13 @@ spec:
                                   required:
                                   - name
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 volumeName:
                                   type: string
                                 volumeNamespace:
                                   type: string
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             vsphereVolume:
                               properties:
                                 fsType:
@@ -6252,11 +6744,14 @@ spec:
                               required:
                               - volumePath
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                           required:
                           - name
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   resources:
                     description: CPU and memory, as in a container.
                     properties:
@@ -6270,6 +6765,7 @@ spec:
                           required:
                           - name
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         type: array
                       limits:
                         additionalProperties:
@@ -6280,6 +6776,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         type: object
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   retry:
                     description: When to try again after a failure. Without it, nothing is tried twice.
                     properties:
@@ -6324,6 +6821,7 @@ spec:
                         - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
                           rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   securityContext:
                     description: The container's security context.
                     properties:
@@ -6338,6 +6836,7 @@ spec:
                         required:
                         - type
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       capabilities:
                         properties:
                           add:
@@ -6349,6 +6848,7 @@ spec:
                               type: string
                             type: array
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       privileged:
                         type: boolean
                       procMount:
@@ -6374,6 +6874,7 @@ spec:
                           user:
                             type: string
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       seccompProfile:
                         properties:
                           localhostProfile:
@@ -6383,6 +6884,7 @@ spec:
                         required:
                         - type
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       windowsOptions:
                         properties:
                           gmsaCredentialSpec:
@@ -6394,7 +6896,9 @@ spec:
                           runAsUserName:
                             type: string
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   startTimeout:
                     description: >-
                       The limit for a pod that is refused, or is scheduled and cannot start. 10m by
@@ -6433,11 +6937,13 @@ spec:
                       - mountPath
                       - name
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type: array
                   workingDir:
                     description: The folder that the command starts in.
                     type: string
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               deletionTimeout:
                 description: The limit for the cleanup when the Task is deleted. 10m by default.
                 maxLength: 32
@@ -6484,10 +6990,12 @@ spec:
                       - kind
                       - name
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     task:
                       description: A Task whose latest run must have succeeded, with none due.
                       type: string
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 maxItems: 1000
                 type: array
               failFast:
@@ -6520,6 +7028,7 @@ spec:
                 required:
                 - name
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               parallelism:
                 description: The most commands and items at once. No limit by default.
                 format: int32
@@ -6532,7 +7041,7 @@ spec:
                 description: Values that every command gets as environment variables.
                 type: object
               rerunOn:
-                description: "More reasons to run again. `InputChange`: a Secret, ConfigMap or other Task's output that it reads changed. `DependencyRun`: a Task that it depends on succeeded again."
+                description: "More reasons to run again. `InputChange`: a Secret, ConfigMap or other Task's output that a `Success` command reads changed. `DependencyRun`: a Task that it depends on succeeded again."
                 items:
                   description: A change outside the Task that starts a run.
                   enum:
@@ -6562,6 +7071,7 @@ spec:
                 required:
                 - cron
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               suspend:
                 description: Start no run and no command. Running commands finish.
                 type: boolean
@@ -6579,6 +7089,7 @@ spec:
                 enum:
                 - OnChange
                 - Once
+                - OnParamChange
                 - Manual
                 type: string
               ttlAfterFinished:
@@ -6606,9 +7117,11 @@ spec:
                     description: That claim's storage class.
                     type: string
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
             required:
             - commands
             type: object
+            x-kubernetes-preserve-unknown-fields: true
           status:
             default:
               observedGeneration: -1
@@ -6911,6 +7424,11 @@ spec:
                       - Failed
                       - Cancelled
                       type: string
+                    params:
+                      additionalProperties:
+                        type: string
+                      description: Its params, while it is the latest run. A long value is replaced by its digest.
+                      type: object
                     reason:
                       description: Why it ended so, or why it is being stopped.
                       type: string
@@ -6936,6 +7454,9 @@ spec:
                     startedAt:
                       description: When it started.
                       format: date-time
+                      type: string
+                    workDigest:
+                      description: A digest of its work. Two runs that do the same work have the same one.
                       type: string
                   required:
                   - cause
@@ -7129,6 +7650,11 @@ spec:
                     - Failed
                     - Cancelled
                     type: string
+                  params:
+                    additionalProperties:
+                      type: string
+                    description: Its params, while it is the latest run. A long value is replaced by its digest.
+                    type: object
                   reason:
                     description: Why it ended so, or why it is being stopped.
                     type: string
@@ -7155,6 +7681,9 @@ spec:
                     description: When it started.
                     format: date-time
                     type: string
+                  workDigest:
+                    description: A digest of its work. Two runs that do the same work have the same one.
+                    type: string
                 required:
                 - cause
                 - number
@@ -7176,6 +7705,7 @@ spec:
         - spec
         title: Task
         type: object
+        x-kubernetes-preserve-unknown-fields: true
         x-kubernetes-validations:
         - message: "metadata.name: a Task's name has at most 63 characters"
           rule: size(self.metadata.name) <= 63

@@ -2,6 +2,7 @@
 
 mod between;
 mod files;
+mod param_names;
 mod report;
 mod scalar;
 mod schema;
@@ -17,6 +18,7 @@ pub use report::{Report, Severity};
 pub use task::{LAST_APPLIED, Manifest};
 
 use super::{remote::Cluster, view::text::count};
+use param_names::ParamNames;
 use report::Finding;
 use yaml::{Data, Node};
 
@@ -67,6 +69,8 @@ pub struct Manifests {
     pub total: usize,
     /// How many objects are of other kinds.
     pub others: usize,
+    /// The params that the Tasks know as they are written. It is empty unless some were set.
+    pub param_names: ParamNames,
     pub report: Report,
 }
 
@@ -75,7 +79,7 @@ impl Manifests {
     pub fn check(sources: Vec<Source>, namespace: &str, params: &BTreeMap<String, String>) -> Result<Self> {
         let (objects, mut report) = objects(sources)?;
         let (ours, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| task::is_meant(&object.node));
-        let mut checker = task::Checker { schema: None, namespace, params };
+        let mut checker = task::Checker { schema: None, namespace, params, param_names: ParamNames::default() };
         let (total, mut drafts) = (ours.len(), Vec::new());
         for mut object in ours {
             let (file, mut findings) = (object.file, std::mem::take(&mut object.warnings));
@@ -85,7 +89,7 @@ impl Manifests {
         report.findings.extend(between::check(&drafts));
         report.blame_hard_spaces();
         let tasks = drafts.into_iter().filter_map(task::Draft::finish).collect();
-        Ok(Self { tasks, total, others: others.len(), report })
+        Ok(Self { tasks, total, others: others.len(), param_names: checker.param_names, report })
     }
 
     /// Shows the findings, and refuses files with errors. Of two Tasks with one name, the later stays.

@@ -1,7 +1,6 @@
 //! The schema that a Task in a file is held against.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use crate::api::{TaskSpec, crd};
@@ -14,41 +13,9 @@ pub fn of_task() -> Value {
         // The server drops a status that is sent with the rest.
         "properties": {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "status": {"type": "object"}},
     });
-    root["properties"]["metadata"] = structural::<ObjectMeta>();
-    root["properties"]["spec"] = structural::<TaskSpec>();
+    root["properties"]["metadata"] = crd::structural::<ObjectMeta>();
+    root["properties"]["spec"] = crd::structural::<TaskSpec>();
     root
-}
-
-/// What [`crd::definition`] makes of a type, which takes it longer than all the rest of `validate`.
-fn structural<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
-    let mut schema = settings.into_generator().subschema_for::<T>().to_value();
-    simplify(&mut schema);
-    crd::tidy(&mut schema);
-    schema
-}
-
-/// Leaves one type for each field: an option is what it holds, and a choice of constants is an `enum`.
-fn simplify(schema: &mut Value) {
-    let Value::Object(keywords) = schema else { return };
-    if let Some(Value::Array(options)) = keywords.remove("anyOf")
-        && let Some(Value::Object(some)) = options.into_iter().next()
-    {
-        keywords.extend(some);
-    }
-    if let Some(Value::Array(choices)) = keywords.remove("oneOf") {
-        keywords.insert("enum".into(), choices.iter().map(|choice| choice["const"].clone()).collect());
-        keywords.insert("type".into(), "string".into());
-    }
-    keywords.remove("description");
-    for (keyword, value) in keywords {
-        match (keyword.as_str(), value) {
-            ("type", types @ Value::Array(_)) => *types = types[0].take(),
-            ("properties", Value::Object(fields)) => fields.values_mut().for_each(simplify),
-            ("items" | "additionalProperties", inner) => simplify(inner),
-            _ => {}
-        }
-    }
 }
 
 #[cfg(test)]
@@ -57,13 +24,14 @@ mod tests {
 
     use super::*;
 
-    /// Each leaf with its path. Descriptions do not count, and neither does `1.0` for `1`.
+    /// Each leaf with its path. Descriptions and what the server keeps do not count, nor does `1.0` for `1`.
     fn leaves(path: &str, value: &Value) -> BTreeSet<String> {
         match value {
             Value::Object(fields) => {
                 fields.iter().flat_map(|(name, it)| leaves(&format!("{path}/{name}"), it)).collect()
             }
             Value::String(_) if path.ends_with("/description") => BTreeSet::new(),
+            Value::Bool(_) if path.ends_with("/x-kubernetes-preserve-unknown-fields") => BTreeSet::new(),
             Value::Number(number) => [format!("{path}: {:?}", number.as_f64())].into(),
             _ => [format!("{path}: {value}")].into(),
         }

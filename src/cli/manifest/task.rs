@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Finding, Object, Severity, schema::Schema, yaml::Node};
+use super::{Finding, Object, ParamNames, Severity, schema::Schema, yaml::Node};
 use crate::{
     api::{Kind, Task, TaskSpec, keys},
     cli::order::Id,
@@ -86,6 +86,7 @@ pub struct Checker<'a> {
     pub schema: Option<Schema>,
     pub namespace: &'a str,
     pub params: &'a BTreeMap<String, String>,
+    pub param_names: ParamNames,
 }
 
 impl Checker<'_> {
@@ -97,6 +98,9 @@ impl Checker<'_> {
         }
         let mut checked = self.schema.get_or_insert_with(Schema::new).check(text, node)?;
         let mut object = checked.value;
+        if !self.params.is_empty() {
+            self.param_names.add(&object["spec"])?;
+        }
         for (name, value) in self.params {
             object["spec"]["params"][name] = json!(value);
         }

@@ -1,14 +1,11 @@
 //! What the operator would make of some Tasks, by its own rules for what is due.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 use serde::Serialize;
-use serde_json::Value;
 
+use super::edits::{self, Edit};
 use crate::{
     api::{Cause, ConcurrencyPolicy, Outcome, Phase, RerunOn, Task, TaskSpec, TaskStatus, Trigger},
     cli::{
@@ -18,15 +15,8 @@ use crate::{
         view::{text::few, tree},
     },
     plan::{dependencies, requests, trigger},
-    spec::{
-        self,
-        canonical::{self, Forms},
-        digest, sources,
-    },
+    spec::{self, digest, sources},
 };
-
-/// Longer values are not shown beside a changed field.
-const SHORT: usize = 60;
 
 /// What the cluster has.
 #[derive(Default)]
@@ -56,28 +46,8 @@ pub struct Entry {
     pub step: Option<usize>,
     pub cause: Option<Cause>,
     pub why: String,
-    pub changes: Vec<Change>,
+    pub changes: Vec<Edit>,
     pub notes: Vec<String>,
-}
-
-/// A field that differs from the latest run's.
-#[derive(Serialize)]
-pub struct Change {
-    field: String,
-    from: Value,
-    to: Value,
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let short = |value: &Value| Some(value.to_string()).filter(|text| text.len() <= SHORT);
-        let how = match (&self.from, &self.to) {
-            (Value::Null, to) => short(to).map_or("added".into(), |to| format!("added, {to}")),
-            (_, Value::Null) => "removed".into(),
-            (from, to) => short(from).zip(short(to)).map_or("changed".into(), |(from, to)| format!("{from} -> {to}")),
-        };
-        write!(f, "{}: {how}", self.field)
-    }
 }
 
 /// The Tasks of the files, and those in the cluster that would run because of them; or a cycle.
@@ -127,26 +97,30 @@ impl Forecast<'_> {
         let pending = status.pending.as_ref();
         let asked = pending.map_or_else(|| unseen.clone(), |it| requests::merged(&it.requests, &unseen));
         // An edit that made a run due counts no longer if these files take it back.
-        let other = pending.map(|it| it.cause).filter(|it| !matches!(it, Cause::Created | Cause::SpecChange));
+        let is_by_edit = |cause: &Cause| matches!(cause, Cause::Created | Cause::SpecChange | Cause::Resume);
+        let other = pending.map(|it| it.cause).filter(|cause| !is_by_edit(cause));
         let why = |cause: Cause| match cause {
             Cause::MarkSucceeded => "it would be marked as succeeded".into(),
             Cause::Created if live.is_some() => "it has not run yet".into(),
             Cause::Created => "it is new".into(),
+            Cause::SpecChange if spec.trigger() == Trigger::OnParamChange => "its params changed".into(),
             Cause::SpecChange if has_failed => "it did not succeed, and its spec changed".into(),
             Cause::SpecChange => "its work changed".into(),
             Cause::Request if unseen.run.is_some() => "baton.run/run has a new value".into(),
             Cause::Resume if unseen.resume.is_some() => "baton.run/resume has a new value".into(),
+            Cause::Resume if asked.resume.is_none() => "only a handler failed, so it resumes and keeps its work".into(),
             _ => format!("a run is due already ({cause:?})"),
         };
         let own = trigger::leading_cause(&asked, edit, other).map(|cause| (cause, why(cause)));
         let mut entry = self.entry(id, own, manifest.is_suspended(live));
         let old = self.world.ran.get(id).or(live.map(|task| &task.spec)).filter(|_| status.run.is_some());
         if let Some(old) = old {
-            entry.changes = changes(old, spec, edit.is_some() && !has_failed);
+            entry.changes = edits::since_run(old, spec, edit.and(trigger::deciding_part(status, &manifest.compiled)));
             if !self.world.ran.contains_key(id) {
                 entry.notes.push("compared with the spec in the cluster, since the latest run's cannot be read".into());
             }
         }
+        entry.changes.extend(live.into_iter().flat_map(|task| edits::between_runs(&task.spec, spec)));
         if entry.cause.is_none() {
             entry.why = at_rest(spec, status, !entry.changes.is_empty()).into();
             entry.notes.extend(self.might_rerun(id, spec));
@@ -253,27 +227,13 @@ fn at_rest(spec: &TaskSpec, status: &TaskStatus, is_changed: bool) -> &'static s
         (Trigger::Manual, _) if spec.schedule.is_some() => "it runs on its schedule, never on an edit",
         (Trigger::Manual, _) => "it runs on request, never on an edit",
         (Trigger::Once, _) if status.last_success.is_some() => "it runs once, and has succeeded",
+        (Trigger::OnParamChange, _) => "its params are the same",
         (_, Some(None)) => "the run that is going does this work",
+        (_, Some(Some(Outcome::Failed | Outcome::Cancelled))) if is_changed => {
+            "it did not succeed, and these edits are no reason to try again"
+        }
         (_, Some(Some(Outcome::Failed | Outcome::Cancelled))) => "it did not succeed, and its spec is the same",
         _ if is_changed => "its work is the same; only how it runs changed",
         _ => "no change",
-    }
-}
-
-fn changes(old: &TaskSpec, new: &TaskSpec, work_only: bool) -> Vec<Change> {
-    let fields = canonical::changes(old, new, work_only);
-    if fields.is_empty() {
-        return Vec::new();
-    }
-    let (old, new) = (Forms::of(old).whole, Forms::of(new).whole);
-    fields.into_iter().map(|field| Change { from: pick(&old, &field), to: pick(&new, &field), field }).collect()
-}
-
-/// The value at a dotted path, whose last key may hold dots itself.
-fn pick(value: &Value, path: &str) -> Value {
-    match (value.get(path), path.split_once('.')) {
-        (Some(found), _) => found.clone(),
-        (None, Some((first, rest))) => pick(&value[first], rest),
-        (None, None) => Value::Null,
     }
 }

@@ -1,5 +1,6 @@
 //! `plan`: which Tasks would run if some files were applied, in which order, and why.
 
+mod edits;
 mod forecast;
 mod jobs;
 
@@ -100,8 +101,10 @@ fn lines(entries: &[Entry], home: &str) -> Vec<String> {
             let name = style(clean(&entry.id.seen_from(home)));
             let name = if action == Action::Run { name.yellow() } else { name };
             lines.push(format!("{step:>4} {name}: {}", clean(&entry.why)));
-            let details = entry.changes.iter().map(ToString::to_string).chain(entry.notes.iter().cloned());
-            lines.extend(details.map(|detail| format!("       {}", clean(&detail))));
+            let has_cause = entry.changes.iter().any(|edit| edit.starts_run);
+            let edits = entry.changes.iter().flat_map(|edit| edit.lines(has_cause));
+            let details = edits.chain(entry.notes.iter().map(|note| clean(note)));
+            lines.extend(details.map(|detail| format!("       {detail}")));
         }
     }
     let running = entries.iter().filter(|entry| entry.action == Action::Run).count();

@@ -2,6 +2,7 @@
 
 mod changes;
 pub mod live;
+pub mod params;
 pub mod rows;
 pub mod table;
 pub mod text;

@@ -4,13 +4,13 @@ use console::style;
 use jiff::Timestamp;
 
 use super::{
-    Look, because,
+    Look, because, params,
     rows::UNSEEN,
     table::{Overflow, layout, wrap},
     text::{clean, few, span},
 };
 use crate::{
-    api::{CommandPhase, CommandStatus, Dependency, Items, Reason, Run, RunOn, Task},
+    api::{CommandPhase, CommandStatus, Dependency, Items, Pending, Reason, Run, RunOn, Task},
     cli::{order::Id, remote},
     spec::{self, Compiled, Step},
 };
@@ -136,7 +136,8 @@ impl Picture<'_> {
         let facts = [
             ("Why", if is_current { because(&look.word, status.reason, &status.message) } else { UNSEEN.into() }),
             ("Run", status.run.as_ref().map(|run| self.run(run)).unwrap_or_default()),
-            ("Due", status.pending.as_ref().map(|due| format!("a new run ({:?})", due.cause)).unwrap_or_default()),
+            ("Params", status.run.as_ref().and_then(|run| run.params.as_ref()).map(params::list).unwrap_or_default()),
+            ("Due", status.pending.as_ref().map(|pending| self.due(pending)).unwrap_or_default()),
             ("Next", status.next_run_at.map(|at| format!("in {}, at {at}", span(self.now, at))).unwrap_or_default()),
             ("Needs", few(needs.iter().map(|entry| dependency(&id, entry)))),
             ("Earlier", few(status.history.iter().map(|run| format!("{} {}", run.number, outcome(run))))),
@@ -147,6 +148,11 @@ impl Picture<'_> {
             lines.extend(wrap(fact, &name, &" ".repeat(name.len()), self.width.unwrap_or(usize::MAX)));
         }
         lines
+    }
+
+    fn due(&self, pending: &Pending) -> String {
+        let spec = params::newer_spec(self.task).map(|spec| format!(" of {spec}")).unwrap_or_default();
+        format!("a new run ({:?}){spec}", pending.cause)
     }
 
     fn run(&self, run: &Run) -> String {

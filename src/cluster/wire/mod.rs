@@ -104,11 +104,24 @@ pub struct List<T> {
 
 /// A Task. Its spec and status stay text, so that one which cannot be read stops no watch.
 #[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Box<RawValue>>")]
 pub struct Task {
     /// Its metadata.
     pub metadata: Meta,
     spec: Option<Box<RawValue>>,
     status: Option<Box<RawValue>>,
+    beside_spec: Vec<String>,
+}
+
+impl TryFrom<BTreeMap<String, Box<RawValue>>> for Task {
+    type Error = serde_json::Error;
+
+    fn try_from(mut fields: BTreeMap<String, Box<RawValue>>) -> serde_json::Result<Self> {
+        let [metadata, spec, status, _, _] =
+            ["metadata", "spec", "status", "apiVersion", "kind"].map(|name| fields.remove(name));
+        let metadata = serde_json::from_str(metadata.unwrap_or_default().get())?;
+        Ok(Self { metadata, spec, status, beside_spec: fields.into_keys().collect() })
+    }
 }
 
 impl Task {
@@ -138,6 +151,7 @@ impl Task {
             finalizers: meta.finalizers,
             annotations: meta.annotations,
             spec,
+            beside_spec: self.beside_spec,
             status: text(self.status),
             relations,
             standing: Standing::default(),

@@ -6,7 +6,7 @@ use super::{Going, Stop, command, inputs, items, launch};
 use crate::{
     api::{CommandPhase, CommandStatus, Ending, Reason, RunOn},
     plan::{
-        Urgency,
+        Urgency, approvals,
         pass::{Hold, Pass, Planned, all, fail, wait},
     },
     spec::{
@@ -34,12 +34,12 @@ pub fn pass(pass: &mut Pass, run: &mut Going, index: usize, state: &mut CommandS
     }
     // What it waits for is still missing, so the checks before that need not be made again.
     match state.reason {
-        Some(Reason::AwaitingApproval) => return Ok(()),
+        Some(Reason::AwaitingApproval) => return approvals::await_one(pass, run.number, &step.command.name),
         Some(Reason::WaitingForSlot | Reason::Suspended) => launch::await_slot(pass, run)?,
         _ => {}
     }
     if !state.when_held && !holds(pass, run, step)? {
-        if state.keepable && state.fingerprint != step.digest {
+        if state.keepable && step.digests().all(|digest| *digest != state.fingerprint) {
             return forget(pass, state);
         }
         state.fingerprint.clone_from(&step.digest);
@@ -60,8 +60,7 @@ pub fn pass(pass: &mut Pass, run: &mut Going, index: usize, state: &mut CommandS
         return Ok(());
     }
     if step.command.approval && !state.approved {
-        let request = format!("baton.run/approve={}/{}", run.number, step.command.name);
-        return wait(Reason::AwaitingApproval, format!("waiting for the annotation {request}"));
+        return approvals::await_one(pass, run.number, &step.command.name);
     }
     match &inputs.items {
         Some(source) => items::begin(pass, run, source, &inputs.fingerprint, state),

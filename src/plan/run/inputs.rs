@@ -25,13 +25,14 @@ pub struct Inputs<'a> {
     pub items: Option<ItemSource<'a>>,
     /// A digest of the command's definition and of what it reads. See `resume::plain_fingerprint`.
     pub fingerprint: String,
-    keyed_fingerprint: String,
+    /// The same with the record's key, for each of the step's digests.
+    keyed_fingerprints: Vec<String>,
 }
 
 impl Inputs<'_> {
     /// Whether an earlier run's fingerprint stands for the same work. Format 1 has keyed ones only.
     pub fn matches(&self, earlier: &str) -> bool {
-        self.fingerprint == earlier || self.keyed_fingerprint == earlier
+        self.fingerprint == earlier || self.keyed_fingerprints.iter().any(|keyed| keyed == earlier)
     }
 }
 
@@ -73,14 +74,17 @@ pub fn resolve<'a, 'w: 'a>(pass: &mut Pass<'w>, run: &Going, step: &'a Step) -> 
     }
     let list = list.transpose()?;
     let parts = values.iter().flat_map(|value| [value.name.as_bytes(), &value.value]).chain(list.map(Vec::as_slice));
-    let parts: Vec<&[u8]> = [step.digest.as_bytes()].into_iter().chain(parts).collect();
-    let keyed_fingerprint = digest::hex(digest::keyed(&run.record.key, &parts), 8);
-    let fingerprint = resume::plain_fingerprint(step).unwrap_or_else(|| keyed_fingerprint.clone());
+    let parts: Vec<&[u8]> = parts.collect();
+    let keyed = |definition: &String| {
+        digest::hex(digest::keyed(&run.record.key, &[&[definition.as_bytes()], &parts[..]].concat()), 8)
+    };
+    let keyed_fingerprints: Vec<String> = step.digests().map(keyed).collect();
+    let fingerprint = resume::plain_fingerprint(step).unwrap_or_else(|| keyed_fingerprints[0].clone());
     let items = match list {
         Some(json) => Some(elements(json)?),
         None => each.map(ItemSource::Listed),
     };
-    Ok(Inputs { values, items, fingerprint, keyed_fingerprint })
+    Ok(Inputs { values, items, fingerprint, keyed_fingerprints })
 }
 
 /// A named input wins over a key of the same name, and a later key over an earlier one.

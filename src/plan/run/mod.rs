@@ -21,7 +21,7 @@ pub use finish::{abandon, close};
 use stop::Stop;
 
 use super::{
-    Record, Urgency, lock,
+    Record, lock,
     pass::{Hold, Pass, Planned},
     pods, recovery, requests,
 };
@@ -135,17 +135,6 @@ fn take<'a>(pass: &mut Pass, spec: &'a Compiled, record: &'a Record) -> Option<G
     let run = pass.status.active_run()?;
     let (number, cause) = (run.number, run.cause);
     let stop = run.reason.map(|reason| if reason == Reason::Timeout { Stop::RunTimeout } else { Stop::Cancelled });
-    for name in requests::approved(pass, number) {
-        if let Some(state) =
-            pass.status.commands.get_mut(name).filter(|state| !state.phase.is_final() && !state.approved)
-        {
-            state.approved = true;
-            if state.reason == Some(Reason::AwaitingApproval) {
-                state.explain(None);
-            }
-            pass.urge(Urgency::First);
-        }
-    }
     adopt::adopt(pass, spec, record, number);
     let absent = CommandStatus { phase: CommandPhase::Skipped, ..CommandStatus::default() };
     let state =

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use crate::{
     api::{Outcome, Phase, Reason, Success, TaskSpec, TaskStatus, Ticket},
     render::Owner,
-    spec::Problem,
+    spec::{self, Compiled, Problem},
 };
 
 /// A Task's namespace and name.
@@ -65,6 +65,8 @@ pub struct TaskView {
     pub annotations: BTreeMap<String, String>,
     /// Its spec.
     pub spec: Arc<RawValue>,
+    /// The names of the fields that it has besides `metadata`, `spec` and `status`.
+    pub beside_spec: Vec<String>,
     /// Its status.
     pub status: Arc<RawValue>,
     /// What other Tasks need of its spec.
@@ -77,6 +79,17 @@ impl TaskView {
     /// Its spec, or where that cannot be read.
     pub fn parsed_spec(&self) -> Result<TaskSpec, Problem> {
         parse("spec", &self.spec)
+    }
+
+    /// Its spec compiled, or all that is wrong with it.
+    pub fn compile(&self) -> Result<Compiled, Vec<Problem>> {
+        let written = parse("spec", &self.spec).map_err(|problem| vec![problem])?;
+        let unknown = spec::unknown_fields(&self.beside_spec, &written);
+        if !unknown.is_empty() {
+            return Err(unknown);
+        }
+        drop(written);
+        spec::compile(&self.key.name, self.parsed_spec().map_err(|problem| vec![problem])?)
     }
 
     /// Its status, or where that cannot be read.

@@ -15,7 +15,7 @@ use crate::api::{Command, JobMetadata, List, Pod, Retry, Settings, TaskSpec};
 pub enum Merge {
     /// As the command runs: `[]` overrides, and variables and containers keep their order.
     Exact,
-    /// As `work_digest` and `spec_digest` are defined: `[]` inherits, and no entry moves.
+    /// As the digests of format 1 are defined: `[]` inherits, and no entry moves.
     Coarse,
 }
 

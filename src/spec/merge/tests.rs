@@ -206,7 +206,7 @@ fn the_stored_digests_are_those_of_the_coarse_merge() {
         (own["name"], own["image"]) = ("a".into(), "image".into());
         let spec = serde_json::from_value(json!({"defaults": defaults, "commands": [own]})).unwrap();
         let compiled = compile("task", spec).unwrap();
-        (compiled.work_digest, compiled.spec_digest)
+        (compiled.digests.format_1_work, compiled.digests.format_1_all)
     };
     let always_replaced = |settings: &str| ["args", "add", "tolerations"].iter().any(|list| settings.contains(list));
     for (settings, list) in LISTS.into_iter().filter(|(settings, _)| !always_replaced(settings)) {

@@ -96,6 +96,37 @@ fn plan_goes_by_the_operators_rules_for_causes_once_and_suspension() {
 }
 
 #[test]
+fn plan_shows_a_script_as_a_diff_and_marks_the_edits_that_start_no_run() {
+    let ns = Namespace::new();
+    let file = |migrate: &str, notify: &str, more: &str| {
+        let commands = json!([
+            {"name": "migrate", "script": format!("true one\n{migrate}\ntrue three\n")},
+            {"name": "notify", "runOn": "Always", "script": notify},
+        ]);
+        ns.manifest("a", &format!("{{commands: {commands}, {more}}}")).to_string()
+    };
+    ns.apply(&file("true two", "echo dnoe", ""));
+    ns.named("a").succeeds(1);
+    let expected = r#"Would run, in this order:
+  1. a: its work changed
+       commands.migrate.script:
+         @@ -1,3 +1,3 @@
+          true one
+         -true two
+         +true 2
+          true three
+       commands.notify.script (starts no run): "echo dnoe" -> "echo done"
+       historyLimit (starts no run): added, 9
+1 of 1 Task would run.
+"#;
+    assert_eq!(baton(&ns, "plan -f -").input(&file("true 2", "echo done", "historyLimit: 9")).ok(), expected);
+    let fixed = file("true two", "echo done", "");
+    assert_mentions(&baton(&ns, "plan -f - --exit-code").input(&fixed).ok(), &["Would not run", "notify.script"]);
+    ns.apply(&fixed);
+    ns.named("a").stays_at(1);
+}
+
+#[test]
 fn run_lifts_a_suspension_that_its_own_file_made() {
     let ns = Namespace::new();
     let file = |more: &str| ns.manifest("a", &format!("{{commands: [{{name: x, script: note}}], {more}}}")).to_string();

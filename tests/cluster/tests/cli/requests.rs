@@ -71,6 +71,60 @@ fn approve_names_the_present_run_and_keeps_earlier_approvals() {
 }
 
 #[test]
+fn a_wait_fails_when_other_work_takes_the_place_of_its_own() {
+    let ns = Namespace::new();
+    let spec = "{params: {COMMIT: a}, commands: [{name: x, script: 'note $COMMIT; hold go'}]}";
+    ns.ledger.write("task.json", ns.manifest("a", spec).to_string());
+    let run = |flags: &str| format!("run -f {} {flags}", ns.ledger.folder.join("task.json").display());
+    assert_mentions(&baton(&ns, &run("-p COMIT=x")).fails(), &["\"COMIT\"", "did you mean \"COMMIT\""]);
+    baton(&ns, &run("-p COMMIT=a")).ok();
+    ns.ledger.wait("a");
+    let mut overtaken = spawn(&ns, &run("-p COMMIT=b --wait"));
+    overtaken.says("waiting for run 1 to end");
+    let mut last = spawn(&ns, &run("-p COMMIT=c --wait"));
+    last.says("waiting for run 1 to end");
+    ns.ledger.open("go");
+    assert_mentions(&overtaken.ends(1), &["superseded", "COMMIT=c"]);
+    assert_mentions(&last.ends(0), &["run 2 succeeded"]);
+    assert_eq!(ns.ledger.lines(), ["a", "c"]);
+}
+
+#[test]
+fn resume_applies_a_fixed_file_and_keeps_what_succeeded() {
+    let ns = Namespace::new();
+    let file = |script: &str| {
+        let commands = format!("[{{name: one, script: note}}, {{name: two, dependsOn: [one], script: {script}}}]");
+        ns.manifest("a", &format!("{{params: {{V: '1'}}, commands: {commands}}}")).to_string()
+    };
+    assert_mentions(&baton(&ns, "resume -f -").input(&file("note")).fails(), &["does not exist", "baton run -f"]);
+    baton(&ns, "run -f - -p V=2 --wait").input(&file("noet")).fails();
+    assert_mentions(&baton(&ns, "resume -f -").input(&file("note")).fails(), &["run 1 had V=2", "baton run -f"]);
+    assert_mentions(&baton(&ns, "resume -f - -p V=2 --wait").input(&file("note")).ok(), &["run 2 succeeded"]);
+    assert_eq!(ns.ledger.lines(), ["one", "two"]);
+}
+
+#[test]
+fn an_approver_sees_the_runs_params_and_that_a_newer_spec_waits() {
+    let ns = Namespace::new();
+    let task = ns.task("a", "{params: {V: old}, commands: [{name: x, approval: true, script: note $V}]}");
+    task.reason("AwaitingApproval");
+    task.request("approve", "2/x");
+    task.stays_at(1);
+    task.edit(json!({"params": {"V": "new"}}));
+    task.status();
+    assert_mentions(&baton(&ns, "status a").ok(), &["Params:  V=old", "a newer spec, with V=new"]);
+    task.request("approve", "1/x");
+    task.wait("ask again", |status| status["run"]["number"] == 2 && status["reason"] == "AwaitingApproval");
+
+    task.edit(json!({"params": {"V": "newest"}}));
+    task.status();
+    let approved = baton(&ns, "approve a").ok();
+    assert_mentions(&approved, &["x approved for run 2, with V=new;", "a newer spec, with V=newest"]);
+    task.wait("ask again", |status| status["run"]["number"] == 3 && status["reason"] == "AwaitingApproval");
+    assert_eq!(ns.ledger.lines(), ["old", "new"]);
+}
+
+#[test]
 fn run_applies_a_file_and_starts_one_run_of_just_that_file() {
     let ns = Namespace::new();
     let task = ns.task("a", "commands: [{name: x, script: note old}, {name: dropped, script: 'true'}]");

@@ -116,3 +116,25 @@ fn a_bad_edit_does_not_stop_the_run_that_is_going() {
     assert_eq!((text(&status["run"]["outcome"]), text(&status["reason"])), ("Succeeded", "InvalidSpec"));
     assert_eq!(ns.ledger.lines(), ["a", "b"]);
 }
+
+#[test]
+fn an_unknown_field_is_refused_however_it_is_applied() {
+    let ns = Namespace::new();
+    let deepest = "{name: v, ephemeral: {volumeClaimTemplate: {spec: {selector: {matchExpressions: [{key: k, operator: In, Values: [v]}]}}}}}";
+    let cases = [
+        ("commands: [{name: a}, {name: drop, runon: Delete}]".to_owned(), "spec.commands[1].runon", "\"runOn\""),
+        ("{defaults: {timeuot: 1m}, commands: [{name: a}]}".into(), "spec.defaults.timeuot", "timeout"),
+        (format!("commands: [{{name: a, pod: {{volumes: [{deepest}]}}}}]"), "matchExpressions[0].Values", "\"values\""),
+    ];
+    for (spec, path, meant) in cases {
+        let manifest = ns.manifest("slip", &spec).to_string();
+        for flags in [&["apply"][..], &["apply", "--validate=false"], &["apply", "--server-side"]] {
+            assert_mentions(&ns.kubectl(flags).args(["-f", "-"]).input(&manifest).fails(), &[path, meant]);
+        }
+    }
+    let mut outdented = ns.manifest("slip", "commands: [{name: a}]");
+    outdented["suspend"] = true.into();
+    let refusal = ns.kubectl(&["create", "--validate=false", "-f", "-"]).input(&outdented.to_string()).fails();
+    assert_mentions(&refusal, &["suspend: unknown field"]);
+    assert_eq!(ns.list("tasks", ""), Vec::<Value>::new());
+}
