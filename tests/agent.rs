@@ -184,6 +184,28 @@ fn signals_reach_the_command() {
 }
 
 #[test]
+fn what_a_command_leaves_when_a_signal_kills_it_gets_the_signal_and_may_write_outputs() {
+    let program = "trap 'sleep 0.2; printf late > a; exit' TERM; echo; while [ -e $PWD ]; do sleep 0.01; done";
+    for line in [r#"sh -c "$0"; :"#, r#"sh -c "$0" & wait"#, r#"(timeout 99 sh -c "$0"; :); :"#] {
+        let mut pod = Pod::with_relay();
+        let mut wrapper = pod.wrap("a", &["sh", "-c", line, program]).stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(wrapper.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+        send(SIGTERM, &wrapper);
+        assert_eq!(exit_code(&mut wrapper), Some(128 + SIGTERM), "{line}");
+        assert_eq!(pod.report(), outputs([("a", value("late"))]), "{line}");
+    }
+}
+
+#[test]
+fn a_command_that_handles_a_signal_ends_the_container_when_it_ends() {
+    let pod = Pod::with_relay();
+    let child = "(trap '' TERM; echo; while [ -e $PWD ]; do sleep 0.01; done) &";
+    let mut wrapper = pod.start(&format!("trap 'exit 3' TERM; {child} wait"), ":");
+    send(SIGTERM, &wrapper);
+    assert_eq!(exit_code(&mut wrapper), Some(3));
+}
+
+#[test]
 fn a_command_that_dies_of_a_signal_still_reports() {
     for signal in [SIGTERM, SIGKILL] {
         let mut pod = Pod::with_relay();

@@ -14,6 +14,8 @@ pub const KEY_FOLDER: &str = "seal";
 pub const KEY_FILE: &str = "key";
 /// The termination message of the agent's container.
 pub const MESSAGE: &str = "message";
+/// The folder that holds the command's script.
+pub const SCRIPTS: &str = "/baton.run/script";
 /// The termination message of `main`, where Kubernetes has it by default.
 pub const TERMINATION_LOG: &str = "/dev/termination-log";
 /// The line that `main`'s `preStop` hook adds to its termination message.

@@ -6,6 +6,7 @@
 mod collect;
 pub mod envelope;
 pub mod layout;
+mod orphans;
 mod relay;
 mod sidecar;
 mod wrapper;
@@ -49,7 +50,7 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
             return wrapper::run(root, &Collector::new(root, names)?, program, arguments).map(ExitCode::from);
         }
         (Some("install"), []) => relay::install(root)?,
-        (Some("mark-stop"), []) => mark_stop().context("cannot write the termination message")?,
+        (Some("mark-stop"), []) => add_to_message(layout::STOP_MARK).context("cannot write the termination message")?,
         (Some("exit"), []) => {}
         (Some("relay"), []) => show(root, &relay::receive(root)?)?,
         (Some("watch"), [names]) => show(root, &sidecar::watch(&Collector::new(root, names)?)?)?,
@@ -58,9 +59,9 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The `preStop` hook of a `main` that runs under the wrapper.
-fn mark_stop() -> io::Result<()> {
-    writeln!(fs::File::options().append(true).open(layout::TERMINATION_LOG)?, "{}", layout::STOP_MARK)
+/// Adds a line to the termination message of `main`.
+fn add_to_message(line: &str) -> io::Result<()> {
+    writeln!(fs::File::options().append(true).open(layout::TERMINATION_LOG)?, "{line}")
 }
 
 /// Puts a report where the operator reads it: in this container's log and termination message.

@@ -1,19 +1,20 @@
 //! Runs the command as a child of `main`'s first process, and reports its outputs when it has ended.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString, c_int};
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rustix::process::{Pid, WaitOptions, wait};
 use signal_hook::consts::{FORBIDDEN, SIGBUS, SIGCHLD};
 use signal_hook::iterator::Signals;
 
 use super::collect::Collector;
-use super::complain;
 use super::relay::Connection;
+use super::{add_to_message, complain, layout, orphans};
 
 /// Exit codes as a shell gives them.
 const NOT_EXECUTABLE: u8 = 126;
@@ -24,14 +25,13 @@ const KILLED_BY_SIGNAL: c_int = 128;
 pub fn run(root: &Path, collector: &Collector, program: &OsStr, arguments: &[OsString]) -> Result<u8> {
     let mut signals = Signals::new(catchable()).context("cannot catch signals")?;
     let relay = Connection::open(root)?;
+    // With `shareProcessNamespace` or `hostPID` this is not process 1, which would inherit the orphans.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
     // In a group of its own, or what it sends to its group would come back to it a second time.
     let code = match Command::new(program).args(arguments).process_group(0).spawn() {
         Ok(child) => supervise(Pid::from_child(&child), &mut signals),
-        Err(error) => {
-            let code = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE };
-            complain(&anyhow::Error::new(error).context(format!("cannot run {program:?}")));
-            code
-        }
+        Err(error) => explain_failed_start(program, arguments, &error),
     };
     if let Err(error) = collector.seal().and_then(|sealed| relay.send(&sealed)) {
         complain(&error);
@@ -46,16 +46,38 @@ fn catchable() -> impl Iterator<Item = c_int> {
         .filter(|signal| !FORBIDDEN.contains(signal) && *signal != SIGBUS)
 }
 
+/// Says why the command could not be started, and gives the exit code for that.
+fn explain_failed_start(program: &OsStr, arguments: &[OsString], error: &io::Error) -> u8 {
+    complain(&anyhow!("cannot run {program:?}: {error}"));
+    // The message goes into the Task's status. A `command` may have a Secret's value in it, and a `#!` line cannot.
+    let is_script = arguments.iter().any(|argument| Path::new(argument).starts_with(layout::SCRIPTS));
+    let what = if is_script { format!("the script's interpreter {}", program.display()) } else { "its program".into() };
+    // The log has the cause all the same.
+    let _ = add_to_message(&format!("cannot run {what}: {error}"));
+    if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE }
+}
+
+/// Passes signals on to the command until it has ended, and gives its exit code.
 fn supervise(child: Pid, signals: &mut Signals) -> u8 {
+    let mut forwarded = HashSet::new();
     loop {
         // The first process of a container inherits every orphan.
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            let code = status.exit_status().or(status.terminating_signal().map(|signal| KILLED_BY_SIGNAL + signal));
-            if let Some(code) = code.filter(|_| pid == child) {
-                return code as u8;
+            match (status.exit_status(), status.terminating_signal()) {
+                _ if pid != child => {}
+                (Some(code), _) => return code as u8,
+                (None, Some(signal)) => {
+                    // As process 1 it would have outlived this signal, and its programs would have had their grace.
+                    if forwarded.contains(&signal) {
+                        orphans::stop_all(|orphan| forward(signal, orphan));
+                    }
+                    return (KILLED_BY_SIGNAL + signal) as u8;
+                }
+                (None, None) => {}
             }
         }
         for signal in signals.wait().filter(|&signal| signal != SIGCHLD) {
+            forwarded.insert(signal);
             forward(signal, child);
         }
     }
