@@ -33,7 +33,7 @@ lint: tools ## Format, clippy, licences, shell and workflows
 	cargo fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
 	$(ENV) cargo deny --locked --workspace check licenses sources
-	shellcheck .ci/run $$(find hack -type f -not -name '*.yaml' -not -name '*.jq')
+	shellcheck .ci/run src/render/launcher.sh $$(find hack -type f -not -name '*.yaml' -not -name '*.jq')
 	$(ENV) actionlint .github/workflows/*
 
 drift: build tools ## Fail if a generated file is out of date

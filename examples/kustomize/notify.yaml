@@ -8,6 +8,7 @@
     image: tools
     inputs: [{configMap: {name: chat}}]
     script: |
-      text="$BATON_TASK, run $BATON_RUN: ${BATON_FAILED_COMMANDS:-nothing} failed"
+      text="$BATON_NAMESPACE/$BATON_TASK, run $BATON_RUN: $BATON_OUTCOME"
+      [ -z "$BATON_FAILED_COMMANDS" ] || text="$text ($BATON_FAILED_COMMANDS failed)"
       echo "$text"
       [ -z "$WEBHOOK" ] || wget -qO- --header 'Content-Type: application/json' --post-data "{\"text\": \"$text\"}" "$WEBHOOK"

@@ -25,8 +25,8 @@ pub struct Command {
     /// The container, the pod and their limits.
     #[serde(flatten)]
     pub settings: Settings,
-    /// A script to run in place of `command`, byte for byte. It is run by its `#!` line, else by
-    /// `sh -e`, with `pipefail` where that shell has it.
+    /// A script to run in place of `command`. It is run by its `#!` line, else by `sh -e`, with `pipefail`
+    /// where that shell has it. Windows line ends, and white space before `#!`, do no harm.
     #[serde(default, skip_serializing_if = "is_default")]
     pub script: Option<String>,
     /// The commands that go first. Reading a command's output, or naming it in `when`, also waits for it.
@@ -87,6 +87,13 @@ pub enum RunOn {
     Always,
     /// The Task is being deleted.
     Delete,
+}
+
+impl RunOn {
+    /// Whether a command with this rule reacts to how its run went.
+    pub fn is_handler(self) -> bool {
+        matches!(self, Self::Failure | Self::Always)
+    }
 }
 
 /// When and how soon a failed attempt is followed by another.

@@ -37,6 +37,7 @@ fn dry_run(pass: &mut Pass, index: usize, command: &Command) -> Planned<()> {
     let attempt = Attempt {
         owner: &pass.owner,
         uid: &pass.world.task.uid,
+        namespace: &pass.world.task.key.namespace,
         spec: &TaskSpec::default(),
         command: &Command { outputs: Vec::new(), ..command.clone() },
         key: &[0; 32],
@@ -47,6 +48,7 @@ fn dry_run(pass: &mut Pass, index: usize, command: &Command) -> Planned<()> {
         inputs: &[],
         fingerprint: "",
         failed: "",
+        report: None,
         claim: None,
     };
     let mut job = attempt.render(&pass.world.settings.render).job;

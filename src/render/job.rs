@@ -5,22 +5,29 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::{Value, json};
 
 use super::{
-    Bundle, Data, Owner,
+    Bundle, Data, Owner, Report,
     agent::{self, AgentImage},
-    gate, push, stop_hook,
+    gate, push,
+    script::{LAUNCHER, Script},
+    stop_hook,
 };
 use crate::{
+    agent::layout::SCRIPTS,
     api::{
         Command, Delivery, Kind, OutputSource, RetryCause, RunOn, TaskSpec, Workspace,
         keys::{self, Role},
     },
-    spec::{Item, digest},
+    spec::{Item, digest, references},
 };
 
+/// The most bytes that an input Secret can hold.
+pub const MAX_INPUT_BYTES: usize = 1024 * 1024;
+
 const INPUTS: &str = "/baton.run/inputs";
-const SCRIPT: &str = "/baton.run/script";
-/// Runs `$0` by `sh -e`. A shell without `pipefail` exits on being asked for it, so a subshell asks.
-const SHELL: &str = r#"(set -o pipefail) 2>/dev/null && exec sh -e -o pipefail "$0" "$@"; exec sh -e "$0" "$@""#;
+const REPORT_FOLDER: &str = "/baton.run/report";
+const REPORT_FILE: &str = "report.json";
+/// The launcher's file, beside the script's. No command's name has a dot.
+const LAUNCHER_FILE: &str = "launcher.sh";
 
 const EXCLUDE_FROM_BACKUP: &str = "velero.io/exclude-from-backup";
 /// Keeps the node autoscalers from removing a pod's node.
@@ -55,6 +62,8 @@ pub struct Attempt<'a> {
     pub owner: &'a Owner,
     /// Its UID.
     pub uid: &'a str,
+    /// Its namespace.
+    pub namespace: &'a str,
     /// The run's spec.
     pub spec: &'a TaskSpec,
     /// The command, with `defaults` merged in.
@@ -75,6 +84,8 @@ pub struct Attempt<'a> {
     pub fingerprint: &'a str,
     /// The commands that have failed so far, comma-separated.
     pub failed: &'a str,
+    /// The run so far, if the command is a handler.
+    pub report: Option<&'a Report<'a>>,
     /// The workspace's claim.
     pub claim: Option<&'a str>,
 }
@@ -102,13 +113,15 @@ impl Attempt<'_> {
         let files: Vec<&str> = (command.outputs.iter().filter(|output| output.source == OutputSource::File))
             .map(|output| output.name.as_str())
             .collect();
-        let mut data = self.data();
-        if !files.is_empty() {
-            data.insert(agent::KEY_ENTRY.into(), Self::seal_key(self.key, &name).into());
-        }
+        let script = command.script.as_deref().map(Script::new);
+        let seal_key = (!files.is_empty()).then(|| Self::seal_key(self.key, &name));
+        let data = self.data(script.as_ref(), seal_key);
         let secret_name = self.owner.input_name(self.key, self.run, &command.name, &name, &data);
 
         let mut pod = self.pod(&secret_name, options);
+        if let Some(script) = &script {
+            self.attach_script(&mut pod, script, &secret_name, &data);
+        }
         if !files.is_empty() {
             agent::attach(&mut pod, &files, &secret_name, &options.agent);
         }
@@ -185,11 +198,41 @@ impl Attempt<'_> {
         annotations
     }
 
-    fn data(&self) -> Data {
+    /// The content of the input Secret.
+    fn data(&self, script: Option<&Script>, seal_key: Option<[u8; 32]>) -> Data {
         let inputs = self.inputs.iter().enumerate().map(|(position, input)| (entry(position), input.value.clone()));
-        let script = self.command.script.iter().map(|script| ("script".into(), script.clone().into()));
-        let item = self.item.filter(|item| item.secret).map(|item| ("item".into(), item.value.clone().into()));
-        inputs.chain(script).chain(item).collect()
+        let mut data: Data = inputs.collect();
+        data.extend(script.map(|script| ("script".into(), script.text().into())));
+        data.extend(self.item.filter(|item| item.secret).map(|item| ("item".into(), item.value.clone().into())));
+        data.extend(seal_key.map(|key| (agent::KEY_ENTRY.into(), key.into())));
+
+        // The report and the launcher take only the room that is left, so they never make a command fail.
+        let room = |data: &Data| MAX_INPUT_BYTES.saturating_sub(data.values().map(Vec::len).sum());
+        if let Some(report) = self.report {
+            data.insert(REPORT_FILE.into(), report.file(room(&data)));
+        }
+        if script.and_then(Script::launcher_shell).is_some() && LAUNCHER.len() <= room(&data) {
+            data.insert(LAUNCHER_FILE.into(), LAUNCHER.as_bytes().into());
+        }
+        data
+    }
+
+    /// Makes `main` run the script. A launcher that the Secret had no room for goes on the command line.
+    fn attach_script(&self, pod: &mut Value, script: &Script, secret: &str, data: &Data) {
+        let (script_path, launcher_path) =
+            (format!("{SCRIPTS}/{}", self.command.name), format!("{SCRIPTS}/{LAUNCHER_FILE}"));
+        let mut items = vec![json!({"key": "script", "path": self.command.name})];
+        let command = if data.contains_key(LAUNCHER_FILE) {
+            items.push(json!({"key": LAUNCHER_FILE, "path": LAUNCHER_FILE}));
+            script.command(&[&launcher_path], &script_path)
+        } else {
+            script.command(&["-c", &LAUNCHER, LAUNCHER_FILE], &script_path)
+        };
+        let source = json!({"secretName": secret, "items": items, "defaultMode": 0o555});
+        push(&mut pod["volumes"], json!({"name": "baton-script", "secret": source}));
+        let main = &mut pod["containers"][0];
+        main["command"] = command.into_iter().map(escaped).collect();
+        push(&mut main["volumeMounts"], json!({"name": "baton-script", "mountPath": SCRIPTS, "readOnly": true}));
     }
 
     fn pod(&self, secret: &str, options: &Options) -> Value {
@@ -205,6 +248,13 @@ impl Attempt<'_> {
             );
             shared.push(json!({"name": "baton-inputs", "mountPath": INPUTS, "readOnly": true}));
         }
+        if self.report.is_some() {
+            let items = [json!({"key": REPORT_FILE, "path": REPORT_FILE})];
+            volumes.push(
+                json!({"name": "baton-report", "secret": {"secretName": secret, "items": items, "defaultMode": 0o444}}),
+            );
+            shared.push(json!({"name": "baton-report", "mountPath": REPORT_FOLDER, "readOnly": true}));
+        }
         if let Some(claim) = self.claim {
             volumes.push(json!({"name": "baton-workspace", "persistentVolumeClaim": {"claimName": claim}}));
             shared.push(json!({"name": "baton-workspace", "mountPath": "/workspace"}));
@@ -212,16 +262,8 @@ impl Attempt<'_> {
         let variables = self.variables(secret, options);
         let equip = |container: &Value| equipped(container.clone(), &variables, &shared);
 
-        let mut main = equip(&self.main());
-        if self.command.script.is_some() {
-            let items = [json!({"key": "script", "path": self.command.name})];
-            volumes.push(
-                json!({"name": "baton-script", "secret": {"secretName": secret, "items": items, "defaultMode": 0o555}}),
-            );
-            push(&mut main["volumeMounts"], json!({"name": "baton-script", "mountPath": SCRIPT, "readOnly": true}));
-        }
         let mut pod = Value::Object(settings.pod.spec.clone());
-        pod["containers"] = json!([main]);
+        pod["containers"] = json!([equip(&self.main())]);
         pod["restartPolicy"] = "Never".into();
         for sidecar in &settings.pod.sidecars {
             let mut sidecar = equip(sidecar);
@@ -245,10 +287,6 @@ impl Attempt<'_> {
         main.retain(|field, _| !["job", "pod", "retry", "startTimeout", "timeout"].contains(&field.as_str()));
         let mut main = Value::Object(main);
         main["name"] = keys::MAIN_CONTAINER.into();
-        if let Some(script) = &self.command.script {
-            let path = format!("{SCRIPT}/{}", self.command.name);
-            main["command"] = if script.starts_with("#!") { json!([path]) } else { json!(["sh", "-c", SHELL, path]) };
-        }
         for (position, input) in self.delivered(Delivery::Flag) {
             push(&mut main["args"], format!("--{}=$(BATON_FLAG_{position})", input.name).into());
         }
@@ -257,11 +295,11 @@ impl Attempt<'_> {
 
     /// Baton's variables, each with whether it wins over a container's own of the same name.
     fn variables(&self, secret: &str, options: &Options) -> Vec<(Value, bool)> {
-        // Kubernetes expands `$(NAME)` in a literal value, and reads `$$` as one `$`.
-        let literal = |name: &str, value: &str| json!({"name": name, "value": value.replace('$', "$$")});
+        let literal = |name: &str, value: &str| json!({"name": name, "value": escaped(value)});
         let stored =
             |name: &str, key: &str| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}});
         let mut weak = vec![
+            literal("BATON_NAMESPACE", self.namespace),
             literal("BATON_TASK", &self.owner.name),
             literal("BATON_COMMAND", &self.command.name),
             literal("BATON_RUN", &self.run.to_string()),
@@ -269,6 +307,10 @@ impl Attempt<'_> {
             literal("BATON_FAILED_COMMANDS", self.failed),
             literal("BATON_INPUTS", INPUTS),
         ];
+        if let Some(report) = self.report {
+            weak.push(json!({"name": "BATON_OUTCOME", "value": report.outcome}));
+            weak.push(literal("BATON_REPORT", &format!("{REPORT_FOLDER}/{REPORT_FILE}")));
+        }
         if options.traced {
             let (trace, span) = digest::trace_ids(&self.owner.id, self.run, Some(&self.command.name));
             let hex = |bytes: &[u8]| data_encoding::HEXLOWER.encode(bytes);
@@ -297,13 +339,13 @@ impl Attempt<'_> {
 /// Gives a container Baton's variables and mounts. They go first, so that its own can refer to them.
 fn equipped(mut container: Value, variables: &[(Value, bool)], mounts: &[Value]) -> Value {
     let own = container["env"].as_array().cloned().unwrap_or_default();
-    let own_names = names(&own);
     let has =
         |names: &HashSet<String>, variable: &Value| variable["name"].as_str().is_some_and(|it| names.contains(it));
+    let hidden = set_before_use(&own);
     let mut env: Vec<Value> =
-        variables.iter().filter(|(it, wins)| *wins || !has(&own_names, it)).map(|(it, _)| it.clone()).collect();
-    let given = names(&env);
-    env.extend(own.into_iter().filter(|variable| !has(&given, variable)));
+        variables.iter().filter(|(it, wins)| *wins || !has(&hidden, it)).map(|(it, _)| it.clone()).collect();
+    let winners = names(variables.iter().filter(|(_, wins)| *wins).map(|(it, _)| it));
+    env.extend(own.into_iter().filter(|variable| !has(&winners, variable)));
     container["env"] = env.into();
     for mount in mounts {
         let existing = container.get("volumeMounts").and_then(Value::as_array);
@@ -314,8 +356,24 @@ fn equipped(mut container: Value, variables: &[(Value, bool)], mounts: &[Value])
     container
 }
 
-fn names(variables: &[Value]) -> HashSet<String> {
-    variables.iter().filter_map(|variable| variable["name"].as_str().map(str::to_owned)).collect()
+/// The names that these variables set before any of them refers to that name. An earlier value of such a name is
+/// never read, and Kubernetes warns of a name that is set twice.
+fn set_before_use(variables: &[Value]) -> HashSet<String> {
+    let (mut used, mut set) = (HashSet::new(), HashSet::new());
+    for variable in variables {
+        used.extend(references(variable["value"].as_str().unwrap_or_default()));
+        set.extend(variable["name"].as_str().filter(|name| !used.contains(name)).map(str::to_owned));
+    }
+    set
+}
+
+fn names<'a>(variables: impl IntoIterator<Item = &'a Value>) -> HashSet<String> {
+    variables.into_iter().filter_map(|variable| variable["name"].as_str().map(str::to_owned)).collect()
+}
+
+/// Kubernetes expands `$(NAME)` in a variable's value and in a command line, and reads `$$` as one `$`.
+fn escaped(text: &str) -> String {
+    text.replace('$', "$$")
 }
 
 fn entry(position: usize) -> String {

@@ -20,6 +20,7 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 
 pub use items::{Item, listed_count, listed_item};
+pub use merge::references;
 pub use problem::Problem;
 pub use validate::MAX_SPEC_BYTES;
 

@@ -12,6 +12,7 @@ mod crashes;
 mod dependencies;
 mod graphs;
 mod growth;
+mod handlers;
 mod hostile;
 mod job_api;
 mod kubernetes;
@@ -26,6 +27,7 @@ mod slow_statuses;
 mod specs;
 mod stored;
 mod triggers;
+mod variables;
 
 /// The seeds to try, `usual` of them unless the environment says otherwise.
 fn seeds(usual: u64) -> impl Iterator<Item = u64> {

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use crate::{
-    api::{Command, Task},
+    api::{Command, Outcome, Task},
     cli::{manifest::Manifest, remote, view::text},
-    render::{Attempt, Delivered, Options, Owner, agent::AgentImage},
+    render::{Attempt, Delivered, Options, Owner, Report, agent::AgentImage},
     spec::{Item, listed_count, listed_item},
 };
 
@@ -20,6 +20,7 @@ pub fn of(manifest: &Manifest, live: Option<&Task>, agent_image: &str) -> Vec<Va
     let claim =
         compiled.spec.workspace.as_ref().map(|it| it.claim_name.clone().unwrap_or_else(|| owner.claim_name(run)));
     let options = Options { agent: AgentImage { image: agent_image.into(), pull_policy: None }, traced: false };
+    let report = Report { outcome: Outcome::Succeeded, commands: Default::default() };
     let mut jobs = Vec::new();
     for command in compiled.order.iter().map(|&index| &compiled.steps[index].command) {
         let inputs = inputs(&owner.name, command);
@@ -27,6 +28,7 @@ pub fn of(manifest: &Manifest, live: Option<&Task>, agent_image: &str) -> Vec<Va
             let attempt = Attempt {
                 owner: &owner,
                 uid: live.and_then(|task| task.metadata.uid.as_deref()).unwrap_or(NO_UID),
+                namespace: &manifest.id.namespace,
                 spec: &compiled.spec,
                 command,
                 key: &[0; 32],
@@ -37,6 +39,7 @@ pub fn of(manifest: &Manifest, live: Option<&Task>, agent_image: &str) -> Vec<Va
                 inputs: &inputs,
                 fingerprint: "",
                 failed: "",
+                report: command.run_on.is_handler().then_some(&report),
                 claim: claim.as_deref(),
             };
             let mut job = attempt.render(&options).job;

@@ -8,7 +8,7 @@ use crate::{
         pass::{ASK_AGAIN, Hold, Pass, Planned, fail, wait},
         world::Write,
     },
-    render::Attempt,
+    render::{Attempt, MAX_INPUT_BYTES},
     spec::{Item, Step},
 };
 
@@ -16,7 +16,6 @@ use crate::{
 const PER_PASS: usize = 50;
 /// The most items of one Task that have started and not ended, which bounds its status.
 pub const MAX_OPEN_ITEMS: usize = 1000;
-const MAX_INPUT_BYTES: usize = 1024 * 1024;
 
 /// How many more Jobs each limit allows.
 #[derive(Default)]
@@ -96,9 +95,11 @@ pub fn next(
 ) -> Planned<()> {
     await_slot(pass, run)?;
     unpark(pass, run)?;
+    let report = step.command.run_on.is_handler().then(|| run.report(step));
     let attempt = Attempt {
         owner: &pass.owner,
         uid: &pass.world.task.uid,
+        namespace: &pass.world.task.key.namespace,
         spec: &run.spec.spec,
         command: &step.command,
         key: &run.record.key,
@@ -109,6 +110,7 @@ pub fn next(
         inputs: &inputs.values,
         fingerprint: &inputs.fingerprint,
         failed: &run.failed_names().join(","),
+        report: report.as_ref(),
         claim: pass.status.journal.claim.as_deref(),
     };
     let rendered = attempt.render(&pass.world.settings.render);

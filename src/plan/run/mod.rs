@@ -21,12 +21,13 @@ pub use finish::{abandon, close};
 use stop::Stop;
 
 use super::{
-    Record, Urgency, lock,
+    Record, Urgency, fit, lock,
     pass::{Hold, Pass, Planned},
     pods, recovery, requests,
 };
 use crate::{
-    api::{Cause, CommandPhase, CommandStatus, Reason, RunOn},
+    api::{Cause, CommandPhase, CommandStatus, Outcome, Reason, RunOn},
+    render::{CommandReport, Report},
     spec::{Compiled, Step, when},
 };
 
@@ -48,7 +49,7 @@ struct Going<'a> {
     turn: when::Turn,
 }
 
-impl Going<'_> {
+impl<'a> Going<'a> {
     /// Whether a step is part of this run.
     fn has(&self, step: &Step) -> bool {
         step.is_cleanup() == (self.cause == Cause::Deletion)
@@ -80,6 +81,34 @@ impl Going<'_> {
             |(step, state): &(&Step, &CommandStatus)| self.has(step) && state.phase == CommandPhase::Cancelled;
         let cancelled = self.spec.steps.iter().zip(&self.states).filter(is_cancelled);
         if failed.is_empty() { cancelled.map(|(step, _)| step.command.name.as_str()).collect() } else { failed }
+    }
+
+    /// How the run ends if nothing more goes wrong.
+    fn outcome(&self) -> Outcome {
+        match self.stop {
+            Some(Stop::Cancelled) => Outcome::Cancelled,
+            None if self.unsuccessful_names().is_empty() => Outcome::Succeeded,
+            _ => Outcome::Failed,
+        }
+    }
+
+    /// What a handler that starts now is told.
+    ///
+    /// It leaves out why unfinished commands wait. That changes often, and while a handler's Job is refused, each
+    /// new report is another input Secret.
+    fn report(&self, handler: &Step) -> Report<'a> {
+        let mut commands = BTreeMap::new();
+        for (step, state) in self.spec.steps.iter().zip(&self.states).filter(|(step, _)| self.has(step)) {
+            let name = step.command.name.as_str();
+            let phase = if name == handler.command.name { CommandPhase::Running } else { state.phase };
+            let mut command = CommandReport { phase, reason: String::new(), message: String::new() };
+            if phase.is_final() {
+                command.reason = state.reason.map(|reason| reason.to_string()).unwrap_or_default();
+                command.message = fit::clean(&state.message);
+            }
+            commands.insert(name, command);
+        }
+        Report { outcome: self.outcome(), commands }
     }
 
     /// Makes a decision about a step. One that must be planned again leaves no trace.

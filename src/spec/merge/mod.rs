@@ -6,6 +6,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+pub use named::references;
 use serde_json::{Map, Value};
 
 use crate::api::{Command, JobMetadata, List, Pod, Retry, Settings, TaskSpec};

@@ -55,7 +55,7 @@ pub fn variables(defaults: &[Value], own: &[Value]) -> Vec<Value> {
 }
 
 /// The names in `$(NAME)`. Kubernetes reads `$$` as a plain `$`.
-fn references(mut value: &str) -> Vec<&str> {
+pub fn references(mut value: &str) -> Vec<&str> {
     let mut names = Vec::new();
     while let Some((_, rest)) = value.split_once('$') {
         value = match rest.strip_prefix('(') {

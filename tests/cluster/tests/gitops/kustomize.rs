@@ -89,8 +89,8 @@ fn the_example_shares_a_command_and_runs_again_for_new_content() {
     ns.kubectl(&["apply", "-k", "examples/kustomize"]).ok();
     menu.succeeds(1);
     assert_eq!(ns.get("configmaps", "menu")["data"]["menu.txt"], "coffee costs 5\ntea costs 4\n");
-    assert_eq!(check.logs("notify"), ["shop-check, run 1: nothing failed\n"]);
-    assert_eq!(menu.logs("notify"), ["shop-menu, run 1: nothing failed\n"]);
+    assert_eq!(check.logs("notify"), [format!("{}/shop-check, run 1: Succeeded\n", ns.name)]);
+    assert_eq!(menu.logs("notify"), [format!("{}/shop-menu, run 1: Succeeded\n", ns.name)]);
 
     ns.ledger.wait("up");
     let pod = ns.wait("pods", name(&chat.pod("listen")), "have an address", |pod| pod["status"]["podIP"].is_string());
@@ -106,5 +106,20 @@ fn the_example_shares_a_command_and_runs_again_for_new_content() {
     ns.kubectl(&["apply", "-k"]).args([copy]).ok();
     check.fails(2);
     assert_mentions(&menu.reason("DependencyFailed"), &["shop-check"]);
-    assert_eq!(ns.ledger.lines(), ["up", r#""text": "shop-check, run 2: prices failed""#]);
+    let posted = format!(r#""text": "{}/shop-check, run 2: Failed (prices failed)""#, ns.name);
+    assert_eq!(ns.ledger.lines(), ["up", &posted]);
+}
+
+#[test]
+fn the_shared_command_says_that_a_task_was_cancelled() {
+    let ns = Namespace::new();
+    ns.config_map("chat", json!({"WEBHOOK": ""}));
+    let mut notify = yaml(&read("examples/kustomize/notify.yaml"))[0]["value"].take();
+    notify["image"] = "busybox:1.35".into();
+    let task =
+        ns.task("shop", &json!({"commands": [{"name": "work", "script": "note; sleep 999"}, notify]}).to_string());
+    ns.ledger.wait("work");
+    task.request("cancel", "1");
+    task.ends(1, "Cancelled");
+    assert_eq!(task.logs("notify"), [format!("{}/shop, run 1: Cancelled\n", ns.name)]);
 }

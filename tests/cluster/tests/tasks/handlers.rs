@@ -14,11 +14,13 @@ fn handlers_run_exactly_when_their_rule_says() {
           - {name: for-backup, runOn: Failure, dependsOn: [backup], script: note}
           - {name: for-skipped, runOn: Failure, dependsOn: [verify], script: note}
           - {name: alert, runOn: Failure, script: note alert $BATON_FAILED_COMMANDS}
-          - {name: tidy, runOn: Always, dependsOn: [verify], script: note}
+          - {name: tidy, runOn: Always, dependsOn: [verify], script: note; cp $BATON_REPORT /ledger/report}
           - {name: uninstall, runOn: Delete, script: note}");
     let status = task.fails(1);
     assert_eq!(ns.ledger.sorted(), ["alert migrate", "restore id-1", "tidy"]);
     assert_commands(&status, &["for-backup Skipped NothingFailed", "for-skipped Skipped NothingFailed"]);
+    let report: Value = serde_json::from_slice(&ns.ledger.read("report")).unwrap();
+    assert_eq!(report["commands"]["migrate"], json!({"phase": "Failed", "reason": "Error", "message": "exit code 1"}));
 }
 
 #[test]

@@ -20,6 +20,7 @@ mod publish;
 mod requests;
 mod restore;
 mod retry;
+mod scripts;
 mod secrecy;
 mod steering;
 mod tenants;
