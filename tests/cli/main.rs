@@ -3,6 +3,7 @@
 mod errors;
 mod files;
 mod import;
+mod scripts;
 mod verdicts;
 
 use std::{

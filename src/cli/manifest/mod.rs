@@ -5,6 +5,7 @@ mod files;
 mod report;
 mod scalar;
 mod schema;
+mod scripts;
 mod shape;
 mod task;
 mod yaml;

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Finding, Object, Severity, schema::Schema, yaml::Node};
+use super::{Finding, Object, Severity, schema::Schema, scripts, yaml::Node};
 use crate::{
     api::{Kind, Task, TaskSpec, keys},
     cli::order::Id,
@@ -119,6 +119,7 @@ impl Checker<'_> {
         problems.retain(|problem| !refused.contains(problem.path.as_str()));
         findings.extend(problems.into_iter().map(|it| Finding::error(node.locate(&it.path), &it.path, it.message)));
         findings.extend(checked.findings);
+        findings.extend(scripts::check(&spec, node));
         for key in keys::HOOKS.iter().filter(|key| !object["metadata"]["annotations"][**key].is_null()) {
             let path = format!("metadata.annotations.{key}");
             findings.push(Finding::warning(node.locate(&path), &path, keys::HOOK_WARNING));

@@ -1,0 +1,75 @@
+//! Warnings about scripts that will not run as they were meant to.
+//!
+//! The syntax is checked by this machine's own shell, which with `-n` runs nothing. No other parser agrees with bash
+//! on all that people write, and a false warning would teach them to ignore the true ones.
+
+use std::{
+    env,
+    io::Write,
+    process::{Command, Output, Stdio},
+    sync::LazyLock,
+    thread,
+};
+
+use super::{Finding, yaml::Node};
+use crate::{api::TaskSpec, render::script::Script};
+
+/// A script can turn `extglob` on, but not under `-n`.
+const BASH: &[&str] = &["bash", "--norc", "-O", "extglob", "-n"];
+const SH: &[&str] = &["sh", "-n"];
+
+/// macOS has bash 3, which would refuse sound scripts.
+static HAS_MODERN_BASH: LazyLock<bool> =
+    LazyLock::new(|| parse(BASH, "case a in a) ;;& esac").is_some_and(|output| output.status.success()));
+
+/// The warnings about the scripts of the Task at `node`.
+pub fn check(spec: &TaskSpec, node: &Node) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (index, command) in spec.commands.iter().enumerate() {
+        let Some(script) = command.script.as_deref().map(Script::new) else { continue };
+        let problem = late_interpreter(&script).or_else(|| stray_crlf(&script)).or_else(|| syntax_error(&script));
+        let path = format!("spec.commands[{index}].script");
+        findings.extend(problem.map(|message| Finding::warning(node.locate(&path), &path, message)));
+    }
+    findings
+}
+
+fn late_interpreter(script: &Script) -> Option<String> {
+    let lines = script.text().lines().map(str::trim_start);
+    let mut comments = lines.take_while(|line| line.is_empty() || line.starts_with('#'));
+    let number = comments.position(|line| line.starts_with("#!/") || line.starts_with("#! /"))? + 1;
+    (number > 1).then(|| format!("line {number} starts with #!, but comments come before it, so sh runs this script"))
+}
+
+fn stray_crlf(script: &Script) -> Option<String> {
+    let number = script.text().split_inclusive('\n').position(|line| line.ends_with("\r\n"))? + 1;
+    Some(format!("line {number} ends with CRLF and most others do not, so its CR stays in the script"))
+}
+
+fn syntax_error(script: &Script) -> Option<String> {
+    // An image's `sh` may be bash, so bash is the judge of both.
+    let shell = match script.language() {
+        "sh" | "ash" | "dash" | "bash" if *HAS_MODERN_BASH => BASH,
+        "sh" | "ash" | "dash" => SH,
+        _ => return None,
+    };
+    // For a here-document without an end, bash complains and still exits with 0.
+    let complaints = parse(shell, script.text())?.stderr;
+    let complaints = String::from_utf8_lossy(&complaints);
+    let first = complaints.lines().next()?;
+    let cause = first.split_once(": ").map_or(first, |(_, cause)| cause);
+    Some(format!("{} cannot parse this script: {cause}", shell[0]))
+}
+
+/// What a shell says of a script. `None` if this machine does not have that shell.
+fn parse(shell: &[&str], script: &str) -> Option<Output> {
+    let mut command = Command::new(shell[0]);
+    command.args(&shell[1..]).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().ok()?;
+    let mut stdin = child.stdin.take()?;
+    thread::scope(|scope| {
+        // The shell stops reading at the first error, which fails this write.
+        scope.spawn(move || stdin.write_all(script.as_bytes()));
+        child.wait_with_output().ok()
+    })
+}
