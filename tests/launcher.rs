@@ -143,6 +143,12 @@ fn a_trap_runs_once_and_its_program_gets_one_term() {
         let mut container = Container::start(image, "trap 'echo trap >>notes; exit 7' TERM; program & wait", &[]);
         container.signal_after("up", "TERM");
         assert_eq!(container.end(), (7, "up trap TERM done".into()));
+
+        // Under `sh -e`, a program that dies of TERM must not end the script before its trap has run.
+        let script = "trap 'echo trap >>notes; exit 7' TERM; sh -c 'echo up >>notes; exec sleep 99'";
+        let mut container = Container::start(image, script, &[]);
+        container.signal_after("up", "TERM");
+        assert_eq!(container.end(), (7, "up trap".into()));
     });
 }
 

@@ -8,7 +8,7 @@
 #
 # It must work in dash, BusyBox and bash. It sets no variable before the script has started, since the script
 # would see that in place of a param of the same name. Lines that start with `#` are not shipped.
-# shellcheck shell=sh disable=SC2086
+# shellcheck shell=sh disable=SC2086,SC2172,SC2317,SC2329
 
 has() {
   command -v "$1" >/dev/null
@@ -104,6 +104,7 @@ make_due() {
 # Sends TERM to the script, and then to each process whose parent has ended. Exits when none is left.
 stop() {
   trap '' INT QUIT TERM HUP USR1 USR2 WINCH 37
+  exec 2>/dev/null
   [ "$!" ] || exit 143
   script_session=$! seen=
   has setsid || { inspect $$ && script_session=$session; }
