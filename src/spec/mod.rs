@@ -23,6 +23,7 @@ use std::collections::{BTreeMap, HashMap};
 
 pub use compare::{Digests, has_all_digests};
 pub use items::{Item, listed_count, listed_item};
+pub use merge::references;
 pub use problem::Problem;
 pub use unknown_fields::unknown_fields;
 pub use validate::MAX_SPEC_BYTES;

@@ -13,6 +13,7 @@ mod dependencies;
 mod edits;
 mod graphs;
 mod growth;
+mod handlers;
 mod hostile;
 mod job_api;
 mod kubernetes;
@@ -28,6 +29,7 @@ mod slow_statuses;
 mod specs;
 mod stored;
 mod triggers;
+mod variables;
 
 /// The seeds to try, `usual` of them unless the environment says otherwise.
 fn seeds(usual: u64) -> impl Iterator<Item = u64> {

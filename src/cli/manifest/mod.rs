@@ -6,6 +6,7 @@ mod param_names;
 mod report;
 mod scalar;
 mod schema;
+mod scripts;
 mod shape;
 mod task;
 mod yaml;
