@@ -8,6 +8,7 @@ mod ledger;
 mod namespace;
 pub mod node;
 pub mod operator;
+mod policy;
 mod program;
 mod task;
 mod wait;
@@ -15,6 +16,7 @@ mod webhook;
 
 pub use ledger::Ledger;
 pub use namespace::Namespace;
+pub use policy::Policy;
 pub use program::{Program, baton, baton_path, cluster, helm, kubectl, root, scratch};
 pub use serde_json::{Value, json};
 pub use task::{Task, assert_commands, condition, message, true_conditions};

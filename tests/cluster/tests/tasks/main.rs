@@ -1,5 +1,6 @@
 //! Tasks on an undisturbed operator. These tests mostly wait, so they run on many threads.
 
+mod additions;
 mod changes;
 mod clock;
 mod conditions;

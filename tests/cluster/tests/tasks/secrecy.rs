@@ -1,5 +1,7 @@
 //! Planted values appear nowhere but in Secrets, whether their command succeeds or fails.
 
+use std::cell::RefCell;
+
 use baton_cluster_tests::*;
 use data_encoding::BASE64;
 
@@ -27,12 +29,47 @@ const SPEC: &str = r#"
       - {name: bad-key, script: 'printf ''{"%s/": "x"}'' $(cat /ledger/value) >$BATON_OUTPUTS/v', outputs: *v, publish: [{secret: b, expand: Keys}]}
       - {name: no-array, script: note, forEach: {output: {command: small, name: v}}}
       - {name: binary, script: 'printf ''%s\0'' $(cat /ledger/value) >$BATON_OUTPUTS/v', outputs: *v}
-      - {name: variable, script: note, inputs: [{name: V, output: {command: binary, name: v}}]}"#;
+      - {name: variable, script: note, inputs: [{name: V, output: {command: binary, name: v}}]}
+      - {name: nul, script: note, env: [{name: TOKEN, valueFrom: {secretKeyRef: {name: unfit, key: nul}}}]}
+      - {name: nul-key, script: note, envFrom: [{secretRef: {name: unfit}, prefix: A_}], env: [{name: A_long, value: ""}]}
+      - {name: long, script: note, env: [{name: HUGE, valueFrom: {secretKeyRef: {name: unfit, key: long}}}]}
+      - {name: nul-list, script: 'printf ''["%s\\u0000"]'' $(cat /ledger/value) >$BATON_OUTPUTS/v', outputs: *v}
+      - {name: nul-item, script: note, forEach: {output: {command: nul-list, name: v}}}"#;
+
+/// Commands of which the kubelet, the runtime or a policy quotes the value.
+const QUOTED: &str = r#"
+    commands:
+      - {name: program, command: [$(V)], env: &env [{name: V, valueFrom: {secretKeyRef: {name: planted, key: k}}}]}
+      - {name: path, script: note, env: *env, volumeMounts: [{name: ledger, mountPath: /m, subPathExpr: /$(V)}]}
+      - {name: binary, script: note, env: [{name: KEYSTORE, valueFrom: {secretKeyRef: {name: binary, key: k}}}]}
+      - name: traced
+        script: note
+        inputs: [{name: V, secret: {name: planted, key: k}}]
+        pod: {initContainers: [{name: init, image: &box "busybox:1.35", command: &traced [sh, -xc, 'test "$V" = other'], terminationMessagePolicy: FallbackToLogsOnError}]}
+      - {name: changed, command: *traced, env: *env}
+      - {name: injected, script: note, env: *env}
+      - name: sidecar
+        script: note
+        pod: {sidecars: [{name: proxy, image: *box, command: [$(V)], env: *env}]}
+      - name: hook
+        script: note
+        pod: {sidecars: [{name: proxy, image: *box, command: [sleep, "999"], env: *env, lifecycle: {postStart: {exec: {command: *traced}}}}]}
+      - {name: deliberate, script: echo the schema is too new >/dev/termination-log; exit 1, env: *env}
+      - {name: quoted, script: &write printf %s $V >$BATON_OUTPUTS/v, env: *env, outputs: &v [{name: v}], publish: [{secret: quoted}]}
+      - {name: unlabelled, script: *write, env: *env, outputs: *v, publish: [{secret: unlabelled}]}"#;
+
+const SECRET_RULES: &str = r#"
+    - {expression: "object.metadata.name != 'quoted'", messageExpression: "'too weak: ' + string(object.data.v)"}
+    - {expression: "object.metadata.name != 'unlabelled'", message: a Secret needs the label team}"#;
 
 /// The text, and what base64 makes of it at each of the three alignments.
 fn disguises(value: &str) -> Vec<String> {
     let whole_groups = |skip: usize| BASE64.encode(&value.as_bytes()[skip..][..9]);
     [value.to_owned()].into_iter().chain((0..3).map(whole_groups)).collect()
+}
+
+fn shows(haystack: &str, value: &str) -> bool {
+    disguises(value).iter().any(|needle| haystack.contains(needle))
 }
 
 #[test]
@@ -41,6 +78,7 @@ fn planted_values_are_only_in_secrets() {
     let (output, input) = (random_word(), random_word());
     ns.ledger.write("value", &output);
     ns.secret("planted", json!({"k": input}));
+    ns.secret("unfit", json!({"nul": format!("{input}\0"), "long": input.repeat(20_000)}));
     let status = ns.task("secretive", SPEC).fails(1);
     assert_commands(
         &status,
@@ -59,8 +97,15 @@ fn planted_values_are_only_in_secrets() {
             "bad-key Failed OutputInvalid",
             "no-array Failed InputInvalid",
             "variable Failed InputInvalid",
+            "nul Failed InputInvalid",
+            "nul-key Failed InputInvalid",
+            "long Failed InputInvalid",
+            "nul-item Failed ItemsFailed",
         ],
     );
+    for (command, variable) in [("nul", "TOKEN"), ("nul-key", "A_nul"), ("long", "HUGE"), ("nul-item", "BATON_ITEM")] {
+        assert_mentions(message(&status, command), &[variable]);
+    }
     assert_eq!(ns.secret_data("published"), json!({"v": output}));
 
     let listed = |resource| json!(ns.list(resource, "")).to_string();
@@ -73,11 +118,69 @@ fn planted_values_are_only_in_secrets() {
         ("metrics", operator::metrics()),
     ]);
     for value in [&output, &input] {
-        let found_in = |haystack: &str| disguises(value).iter().any(|needle| haystack.contains(needle));
-        assert!(found_in(&listed("secrets")), "the search finds nothing");
+        assert!(shows(&listed("secrets"), value), "the search finds nothing");
         for (place, haystack) in &places {
             assert!(!haystack.is_empty(), "nothing was read from {place}");
-            assert!(!found_in(haystack), "{value} is in {place}");
+            assert!(!shows(haystack, value), "{value} is in {place}");
         }
+    }
+}
+
+/// Has the kubelet copy the log of `changed` into its status, and gives `injected` a variable with a NUL.
+fn meddle(pod: &Value) -> Value {
+    let variable = json!({"name": "MESH_KEY", "valueFrom": {"secretKeyRef": {"name": "planted", "key": "nul"}}});
+    let mesh = json!({"name": "mesh", "image": "busybox:1.35", "command": ["true"], "env": [variable]});
+    let (path, value) = match text(&pod["metadata"]["labels"]["baton.run/command"]) {
+        "changed" => ("/spec/containers/0/terminationMessagePolicy", json!("FallbackToLogsOnError")),
+        "injected" => ("/spec/initContainers", json!([mesh])),
+        _ => return json!([]),
+    };
+    json!([{"op": "add", "path": path, "value": value}])
+}
+
+#[test]
+fn what_others_quote_of_a_planted_value_is_not_copied() {
+    let ns = Namespace::new();
+    let value = random_word();
+    ns.secret("planted", json!({"k": value, "nul": format!("{value}\0")}));
+    let binary = json!({"k": BASE64.encode(&[value.as_bytes(), b"\xff"].concat())});
+    ns.put("secrets", &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "binary"}, "data": binary}));
+    let _webhook = Webhook::start(&ns, "pods", meddle);
+    let _policy = Policy::enforce(&ns, "secrets", SECRET_RULES);
+    let task = ns.task("quoted", QUOTED);
+
+    let causes = [
+        ("program", "cannot run \"$(V)\": executable file not found"),
+        ("path", "subPathExpr"),
+        ("binary", "KEYSTORE"),
+        ("traced", "init container init: exit code 1"),
+        ("changed", "kubectl logs"),
+        ("injected", "variable MESH_KEY has a NUL"),
+        ("sidecar", "container proxy"),
+        ("hook", "proxy"),
+        ("deliberate", "the schema is too new"),
+        ("quoted", "ValidatingAdmissionPolicy"),
+        ("unlabelled", "a Secret needs the label team"),
+    ];
+    // A cause can give way to the next, so each is looked for on its own.
+    let unnamed = RefCell::new(Vec::from(causes));
+    task.wait("name each cause", |status| {
+        assert!(!shows(&status.to_string(), &value), "{value} is in the status");
+        // Some versions of Kubernetes pass on a variable that is not UTF-8.
+        let has_run = |command: &str| command == "binary" && status["commands"][command]["phase"] == "Succeeded";
+        unnamed.borrow_mut().retain(|(command, cause)| !message(status, command).contains(cause) && !has_run(command));
+        unnamed.borrow().is_empty()
+    });
+    task.event(&["Command program failed"]);
+
+    assert!(shows(&task.pod("program").to_string(), &value), "the search finds nothing");
+    let events = Vec::from_iter(ns.list("events", "").into_iter().filter(|it| it["involvedObject"]["kind"] == "Task"));
+    for (place, haystack) in [
+        ("the Jobs", json!(task.jobs()).to_string()),
+        ("the Task's Events", json!(events).to_string()),
+        ("the pod that asked for its log as its message", task.pod("traced").to_string()),
+        ("the operator's log", operator::log()),
+    ] {
+        assert!(!shows(&haystack, &value), "{value} is in {place}");
     }
 }
