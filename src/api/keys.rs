@@ -77,6 +77,8 @@ pub const HOOK_WARNING: &str = "a hook is deleted and created again on every syn
 pub const MAIN_CONTAINER: &str = "main";
 /// The container that carries sealed outputs out of the pod.
 pub const AGENT_CONTAINER: &str = "baton-agent";
+/// The init container that only makes the node pull the agent's image.
+pub const PULL_CONTAINER: &str = "baton-agent-pull";
 
 /// The values of the label [`ROLE`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,4 +106,9 @@ impl Role {
             Self::Workspace => "workspace",
         }
     }
+}
+
+/// Whether the container of this name is one that Baton adds for its agent.
+pub fn is_agent_container(name: &str) -> bool {
+    [AGENT_CONTAINER, PULL_CONTAINER].contains(&name)
 }

@@ -22,6 +22,7 @@ impl Kind {
     pub const CONFIG_MAP: Self = Self::known("ConfigMap", "v1", "configmaps");
     pub const CLAIM: Self = Self::known("PersistentVolumeClaim", "v1", "persistentvolumeclaims");
     pub const EVENT: Self = Self::known("Event", "v1", "events");
+    pub const LIMIT_RANGE: Self = Self::known("LimitRange", "v1", "limitranges");
     pub const NAMESPACE: Self = Self::known("Namespace", "v1", "namespaces");
 
     const fn known(name: &'static str, api_version: &'static str, plural: &'static str) -> Self {

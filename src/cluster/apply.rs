@@ -7,6 +7,7 @@ use serde_json::{Value, json, value::to_raw_value};
 
 use super::{
     Api, Failure, Host, Verb,
+    admission::Workload,
     api::{decode, optional, undecodable},
     observe::Described,
     visit::Visit,
@@ -44,6 +45,10 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
                 };
             }
             Write::Create(kind, object) => unless_taken(self.call(Verb::Create(object), kind, "").await)?,
+            Write::Check(kind, job) if *kind == Kind::JOB => {
+                let job = Workload { kind, object: job.clone(), input_secret: None, dry_run: true };
+                unless_taken(self.create_workload(job).await)?
+            }
             Write::Check(kind, object) => unless_taken(self.call(Verb::Check(object), kind, "").await)?,
             Write::Launch(rendered) => self.launch(rendered).await?,
             Write::Patch(kind, name, patch) => self.patch(kind, name, patch).await?,

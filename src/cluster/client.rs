@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use kube::core::Status;
 use serde_json::json;
 
-use super::{Api, Call, Failure, Verb};
+use super::{Api, Call, Failure, Verb, secret_refusal};
 use crate::{
     api::{Kind, keys},
     plan::world::Refusal,
@@ -24,29 +24,58 @@ const MAX_LOG_BYTES: usize = 64 * 1024 * 1024;
 
 impl Api for kube::Client {
     async fn call(&self, call: Call<'_>) -> Result<Vec<u8>, Failure> {
-        let unsure = |error: &dyn std::error::Error| Failure::Unsure(format!("{} {}: {error}", call.kind, call.name));
-        let request = request(&call).map_err(|error| unsure(&error))?;
-        let (head, body) = self.send(request.map(Into::into)).await.map_err(|error| unsure(&error))?.into_parts();
-        let body = body.collect().await.map_err(|error| unsure(&error))?.to_bytes();
-        if head.status.is_success() {
-            return Ok(body.into());
-        }
-        let message =
-            serde_json::from_slice::<Status>(&body).map_or_else(|_| head.status.to_string(), |status| status.message);
-        Err(classify(&call, head.status.as_u16(), message))
+        let Refusal { code, message } = match exchange(self, &call).await? {
+            Ok(body) => return Ok(body),
+            Err(answer) => answer,
+        };
+        let is_refusal = match code {
+            404 if !call.name.is_empty() && message.contains(&format!("{:?}", call.name)) => {
+                return Err(Failure::NotFound);
+            }
+            409 if message.ends_with("already exists") => return Err(Failure::Exists),
+            409 => return Err(Failure::Conflict),
+            400 | 403..=405 | 413 | 415 | 422 => true,
+            // Admission comes before storage, so nothing was written.
+            500 => message.contains("webhook"),
+            _ => false,
+        };
+        let message = match secret_refusal::exposes_values(&call) {
+            true => without_values(self, &call, message, is_refusal).await,
+            false => message,
+        };
+        Err(match is_refusal {
+            true => Failure::Refused(Refusal { code, message }),
+            false => Failure::Unsure(format!("{} {}: {message} ({code})", call.kind, call.name)),
+        })
     }
 }
 
-fn classify(call: &Call, code: u16, message: String) -> Failure {
-    match code {
-        404 if !call.name.is_empty() && message.contains(&format!("{:?}", call.name)) => Failure::NotFound,
-        409 if message.ends_with("already exists") => Failure::Exists,
-        409 => Failure::Conflict,
-        400 | 403..=405 | 413 | 415 | 422 => Failure::Refused(Refusal { code, message }),
-        // Admission comes before storage, so nothing was written.
-        500 if message.contains("webhook") => Failure::Refused(Refusal { code, message }),
-        _ => Failure::Unsure(format!("{} {}: {message} ({code})", call.kind, call.name)),
+/// Sends a request. The answer is a body, or the status and words of any error.
+async fn exchange(client: &kube::Client, call: &Call<'_>) -> Result<Result<Vec<u8>, Refusal>, Failure> {
+    let unsure = |error: &dyn std::error::Error| Failure::Unsure(format!("{} {}: {error}", call.kind, call.name));
+    let request = request(call).map_err(|error| unsure(&error))?;
+    let (head, body) = client.send(request.map(Into::into)).await.map_err(|error| unsure(&error))?.into_parts();
+    let body = body.collect().await.map_err(|error| unsure(&error))?.to_bytes();
+    if head.status.is_success() {
+        return Ok(Ok(body.into()));
     }
+    let message =
+        serde_json::from_slice::<Status>(&body).map_or_else(|_| head.status.to_string(), |status| status.message);
+    Ok(Err(Refusal { code: head.status.as_u16(), message }))
+}
+
+/// What may be shown of the error that a write of a Secret met.
+async fn without_values(client: &kube::Client, call: &Call<'_>, message: String, is_refusal: bool) -> String {
+    if let Some(known) = secret_refusal::known_form(&message) {
+        return known;
+    }
+    if is_refusal && let Some(secret) = secret_refusal::with_placeholders(call) {
+        let answer = exchange(client, &Call { verb: Verb::Check(&secret), name: "", ..*call }).await;
+        if matches!(answer, Ok(Err(refusal)) if refusal.message == message) {
+            return message;
+        }
+    }
+    secret_refusal::withheld(&message)
 }
 
 fn request(call: &Call) -> http::Result<Request<Vec<u8>>> {

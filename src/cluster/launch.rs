@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Api, Failure, Host, Verb,
+    admission::Workload,
     api::{decode, optional, undecodable},
     visit::Visit,
     wire,
@@ -22,7 +23,9 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
             self.create_input(secret).await?;
         }
         let name = rendered.job["metadata"]["name"].as_str().unwrap_or_default();
-        let job = self.answer_about(name, self.call(Verb::Create(&rendered.job), &Kind::JOB, "").await)?;
+        let input_secret = rendered.secret.as_ref().map(Bundle::name);
+        let job = Workload { kind: &Kind::JOB, object: rendered.job.clone(), input_secret, dry_run: false };
+        let job = self.answer_about(name, self.create_workload(job).await)?;
         self.cache().job_written(&job);
         Ok(())
     }
@@ -42,7 +45,10 @@ impl<A: Api, H: Host> Visit<'_, A, H> {
     /// Creates a Job's pod, behind the gate.
     pub(super) async fn create_pod(&self, job: &str, job_uid: &str, template: &str) -> Result<(), Failure> {
         let pod = render::pod::of_job(&self.key.name, job, job_uid, template).map_err(undecodable)?;
-        let answer = self.call(Verb::Create(&pod), &Kind::POD, "").await;
+        let input_secret =
+            self.cache().launches(self.key).get(job).and_then(|it| it.job.as_ref()?.input_secret.clone());
+        let pod = Workload { kind: &Kind::POD, object: pod, input_secret: input_secret.as_deref(), dry_run: false };
+        let answer = self.create_workload(pod).await;
         if answer == Err(Failure::Exists) {
             self.refresh_launch(job).await?;
             let is_ours = self.cache().launches(self.key).get(job).and_then(|it| it.pod()).is_some_and(|pod| !pod.gone);

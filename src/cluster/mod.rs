@@ -2,6 +2,7 @@
 //!
 //! All I/O goes through [`Api`], so the simulator runs this very code.
 
+mod admission;
 mod api;
 mod apply;
 pub mod cache;
@@ -11,6 +12,7 @@ mod launch;
 mod observe;
 mod pace;
 mod reconcile;
+mod secret_refusal;
 mod visit;
 pub mod wire;
 

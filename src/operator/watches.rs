@@ -69,7 +69,22 @@ impl<'a> Watches<'a> {
                 engine.cache().serve(namespace.as_deref());
             }
         });
-        stream::select_all([own.boxed_local(), warnings.boxed_local()].into_iter().chain(self.ending())).boxed_local()
+        let watches = [own.boxed_local(), warnings.boxed_local(), self.limit_ranges()];
+        stream::select_all(watches.into_iter().chain(self.ending())).boxed_local()
+    }
+
+    /// No Task waits for these: a pod that is refused for lack of them is asked for again.
+    fn limit_ranges(&self) -> Watch<'a> {
+        let (mut listed, namespace) = (Vec::new(), self.namespace.clone());
+        self.watch::<wire::LimitRange, false>(Kind::LIMIT_RANGE, config(), move |cache, event| match event {
+            Event::Init => listed.clear(),
+            Event::InitApply(it) => listed.push(it.object),
+            Event::InitDone => cache.limit_ranges.listed(namespace.as_deref(), std::mem::take(&mut listed)),
+            Event::Apply(it) => cache.limit_ranges.seen(it.object),
+            Event::Delete(it) => cache.limit_ranges.gone(&it.object.metadata),
+        })
+        .map(drop)
+        .boxed_local()
     }
 
     /// A Role is deleted with its namespace, perhaps before the Tasks, whose finalizers nobody could
@@ -219,7 +234,7 @@ macro_rules! described {
         }
     )*};
 }
-described!(wire::Task, wire::Job, wire::Pod, wire::Event, wire::Object);
+described!(wire::Task, wire::Job, wire::Pod, wire::Event, wire::LimitRange, wire::Object);
 
 /// A slim object in the shape that kube's watcher needs, which reads only its `resourceVersion`.
 #[derive(Clone, Debug)]

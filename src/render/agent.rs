@@ -2,17 +2,15 @@
 
 use serde_json::{Value, json};
 
+use super::agent_size::{self, Appetite};
 use crate::agent::layout::{self, ROOT};
-use crate::api::keys::AGENT_CONTAINER;
-use crate::spec::syntax;
+use crate::api::keys::{AGENT_CONTAINER, PULL_CONTAINER};
 
 /// The entry of the input Secret that holds the attempt's key, as 32 raw bytes.
 pub const KEY_ENTRY: &str = "baton.seal-key";
 
 /// The agent's path in its image.
 const AGENT: &str = "/baton-agent";
-/// The init container that only makes the node pull the agent's image.
-const PULL_CONTAINER: &str = "baton-agent-pull";
 /// The user that the agent is where the pod names none.
 const NON_ROOT: i64 = 65532;
 
@@ -33,17 +31,16 @@ pub fn attach(pod_spec: &mut Value, outputs: &[&str], input_secret: &str, agent:
     let key = json!({"secretName": input_secret, "items": [{"key": KEY_ENTRY, "path": layout::KEY_FILE}]});
     list(pod_spec, "volumes")
         .extend([memory_volume(layout::OUTPUTS), json!({"name": volume_name(layout::KEY_FOLDER), "secret": key})]);
-    for field in ["initContainers", "containers"] {
-        for container in pod_spec.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten() {
-            list(container, "env").insert(0, json!({"name": "BATON_OUTPUTS", "value": path(layout::OUTPUTS)}));
-            list(container, "volumeMounts").push(mount(layout::OUTPUTS, Access::Write));
-        }
+    for container in super::containers_mut(pod_spec) {
+        list(container, "env").insert(0, json!({"name": "BATON_OUTPUTS", "value": path(layout::OUTPUTS)}));
+        list(container, "volumeMounts").push(mount(layout::OUTPUTS, Access::Write));
     }
     if pod_spec["containers"][0]["command"][0].is_string() {
         wrap(pod_spec, &names, agent);
     } else {
         add_sidecar(pod_spec, &names, agent);
     }
+    agent_size::fit(pod_spec, &[], Appetite::Usual);
 }
 
 /// The kubelet starts containers in order and waits for `postStart`, so the copy is there when `main` starts.
@@ -90,7 +87,6 @@ fn container(pod: &Value, agent: &AgentImage, uid: i64) -> Value {
         "name": AGENT_CONTAINER,
         "image": agent.image,
         "terminationMessagePath": path(layout::MESSAGE),
-        "resources": resources(pod),
         "securityContext": {
             "runAsUser": uid,
             "runAsGroup": setting(pod, "runAsGroup").as_i64().unwrap_or(NON_ROOT),
@@ -105,37 +101,6 @@ fn container(pod: &Value, agent: &AgentImage, uid: i64) -> Value {
         container["imagePullPolicy"] = json!(policy);
     }
     container
-}
-
-/// States what `main` states, cut down to a small amount.
-///
-/// A quota or LimitRange that admits `main` then admits the agent, unless its minimum is above that amount, and
-/// the pod keeps its QoS class. What the pod states as a whole is shared, and adding to it could exceed it.
-fn resources(pod: &Value) -> Value {
-    let mut resources = json!({});
-    for (resource, least, most) in [("cpu", "1m", "100m"), ("memory", "32Mi", "64Mi")] {
-        let kinds = ["requests", "limits"];
-        if kinds.iter().any(|kind| !pod["resources"][kind][resource].is_null()) {
-            continue;
-        }
-        for kind in kinds {
-            let stated = match &pod["containers"][0]["resources"][kind][resource] {
-                Value::String(text) => text.clone(),
-                Value::Number(number) => number.to_string(),
-                _ => continue,
-            };
-            resources[kind][resource] = json!(clamp(&stated, least, most));
-        }
-    }
-    resources
-}
-
-fn clamp<'a>(quantity: &'a str, least: &'a str, most: &'a str) -> &'a str {
-    match syntax::quantity(quantity) {
-        size if size.is_none() || size > syntax::quantity(most) => most,
-        size if size < syntax::quantity(least) => least,
-        _ => quantity,
-    }
 }
 
 fn user(pod: &Value) -> Option<i64> {
@@ -262,29 +227,6 @@ mod tests {
             let context = &pod["initContainers"][0]["securityContext"];
             assert_eq!((&context["runAsUser"], &context["runAsNonRoot"]), (&json!(uid), &json!(uid != 0)));
             assert_eq!(context["capabilities"]["add"], json!((uid == 0).then_some(["DAC_OVERRIDE"])));
-        }
-    }
-
-    #[test]
-    fn resources_follow_main_and_stay_small() {
-        let both = |cpu: &str, memory: &str| json!({"cpu": cpu, "memory": memory});
-        for (of_pod, of_main, expected) in [
-            (json!({}), json!({}), json!({})),
-            (json!({}), json!({"limits": {"cpu": 1}}), json!({"limits": {"cpu": "100m"}})),
-            (json!({}), json!({"limits": both("2", "1Ti")}), json!({"limits": both("100m", "64Mi")})),
-            (
-                json!({}),
-                json!({"requests": both("0.05", "1e6"), "limits": both("500m", "50M")}),
-                json!({"requests": both("0.05", "32Mi"), "limits": both("100m", "50M")}),
-            ),
-            (
-                json!({"limits": {"cpu": "1"}}),
-                json!({"requests": both("1", "1Gi")}),
-                json!({"requests": {"memory": "64Mi"}}),
-            ),
-        ] {
-            let pod = attached(json!({"resources": of_pod}), json!({"command": ["true"], "resources": of_main}));
-            assert_eq!(pod["containers"][0]["resources"], expected);
         }
     }
 }

@@ -24,7 +24,7 @@ const SHELL: &str = r#"(set -o pipefail) 2>/dev/null && exec sh -e -o pipefail "
 
 const EXCLUDE_FROM_BACKUP: &str = "velero.io/exclude-from-backup";
 /// Keeps the node autoscalers from removing a pod's node.
-const DO_NOT_DISRUPT: [(&str, &str); 2] =
+pub(super) const DO_NOT_DISRUPT: [(&str, &str); 2] =
     [("karpenter.sh/do-not-disrupt", "true"), ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false")];
 
 type Strings = BTreeMap<String, String>;

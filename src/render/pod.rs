@@ -6,7 +6,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
-use super::{gate, push};
+use super::{containers_mut, gate, push};
 use crate::api::{Kind, keys};
 
 /// The pod for the Job of this name and UID. It has the Job's name, so a second one cannot exist beside it.
@@ -28,5 +28,7 @@ pub fn of_job(task: &str, name: &str, uid: &str, template: &str) -> serde_json::
     metadata["labels"][keys::TASK] = task.into();
     push(&mut metadata["finalizers"], keys::POD_FINALIZER.into());
     gate::close(&mut pod["spec"]);
+    // The other policy has the kubelet copy the end of a log into the pod's status, which more people can read.
+    containers_mut(&mut pod["spec"]).for_each(|container| container["terminationMessagePolicy"] = "File".into());
     Ok(pod)
 }

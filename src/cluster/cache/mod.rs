@@ -8,6 +8,7 @@ mod fair;
 mod horizon;
 mod indexes;
 mod launches;
+mod limit_ranges;
 mod queue;
 mod records;
 mod scope;
@@ -19,6 +20,7 @@ use std::{
     sync::Arc,
 };
 
+pub use limit_ranges::LimitRanges;
 pub use queue::Queue;
 
 use super::wire;
@@ -32,6 +34,8 @@ use crate::{
 pub struct Cache {
     /// The Tasks that need a pass.
     pub queue: Queue,
+    /// The bounds on containers and pods in each namespace.
+    pub limit_ranges: LimitRanges,
     pub(super) horizon: horizon::Horizon,
     entries: HashMap<TaskKey, Box<Entry>>,
     dependents: HashMap<TaskKey, BTreeSet<TaskKey>>,

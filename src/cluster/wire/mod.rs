@@ -4,11 +4,13 @@
 
 mod job;
 mod pod;
+mod untrusted;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 pub use job::Job;
+use k8s_openapi::api::core::v1::LimitRangeSpec;
 pub use pod::Pod;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -48,6 +50,8 @@ pub struct Meta {
 pub struct Reference {
     /// Its kind.
     pub kind: String,
+    /// Its name.
+    pub name: String,
     /// Its UID.
     pub uid: String,
 }
@@ -93,6 +97,16 @@ impl Meta {
 pub struct Object {
     /// Its metadata.
     pub metadata: Meta,
+}
+
+/// A LimitRange.
+#[derive(Clone, Debug, Deserialize)]
+pub struct LimitRange {
+    /// Its metadata.
+    pub metadata: Meta,
+    /// Its entries.
+    #[serde(default)]
+    pub spec: LimitRangeSpec,
 }
 
 /// A list.
@@ -182,11 +196,14 @@ impl Event {
 
     /// What it says, if that is a cause for a pod not starting which no status shows.
     pub fn obstacle(&self) -> Option<String> {
-        match self.reason.as_str() {
-            "FailedMount" | "FailedAttachVolume" | "FailedMapVolume" | "FailedCreatePodSandBox" | "NetworkNotReady" => {
-                Some(format!("{}: {}", self.reason, self.message))
+        let message = match self.reason.as_str() {
+            "FailedMount" | "FailedAttachVolume" | "FailedMapVolume" => {
+                untrusted::volume_error(&self.involved_object.name, &self.message)
             }
-            _ => None,
-        }
+            // A sandbox is made without any of the pod's variables or volumes.
+            "FailedCreatePodSandBox" | "NetworkNotReady" => self.message.clone(),
+            _ => return None,
+        };
+        Some(format!("{}: {message}", self.reason))
     }
 }

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::Meta;
+use super::{Meta, Reference, untrusted::Source};
 use crate::{
     agent::layout::STOP_MARK,
     api::keys,
@@ -62,13 +62,38 @@ struct Storage {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Container {
-    name: String,
+pub struct Container {
+    pub name: String,
     image: String,
-    command: Vec<String>,
+    pub command: Vec<String>,
+    env: Vec<Variable>,
+    env_from: Vec<Variables>,
     restart_policy: String,
     resources: Resources,
     lifecycle: Lifecycle,
+    pub termination_message_path: String,
+    pub termination_message_policy: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Variable {
+    name: String,
+    value_from: VariableSource,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct VariableSource {
+    /// A file that an init container wrote is as private as a Secret.
+    #[serde(rename = "secretKeyRef", alias = "fileKeyRef")]
+    secret: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Variables {
+    secret_ref: Option<Reference>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -167,6 +192,7 @@ impl Pod {
             lock: meta.annotations.get(keys::LOCK).cloned(),
             held: meta.finalizers.iter().any(|name| name == keys::POD_FINALIZER),
             gated: spec.scheduling_gates.iter().any(|gate| gate.name == keys::POD_GATE),
+            other_gate: spec.scheduling_gates.iter().map(|it| &it.name).find(|it| *it != keys::POD_GATE).cloned(),
             signature: meta.annotations.get(keys::PERMIT).cloned(),
             format_1_stop: meta.annotations.get(keys::FORMAT_1_STOP).cloned(),
             images: digest_of(self.declared().map(|container| container.image.as_str())),
@@ -227,14 +253,24 @@ impl Pod {
                 "Always" => ContainerRole::Sidecar,
                 _ => ContainerRole::Init,
             };
+            let source = Source { pod: &self.metadata.name, container };
             ContainerView {
                 name: container.name.clone(),
                 role,
-                state: status.map_or(ContainerState::Unreported, |status| status.state(role)),
+                state: status.map_or(ContainerState::Unreported, |status| status.state(role, &source)),
                 restarted: status.is_some_and(|status| status.restart_count > 0 && !status.is_made_up()),
             }
         };
         self.declared().enumerate().map(view).collect()
+    }
+}
+
+impl Container {
+    /// The names of its variables that come from Secrets, and of the Secrets that it takes all keys of.
+    pub fn secret_variables(&self) -> impl Iterator<Item = String> {
+        let named = self.env.iter().filter(|it| it.value_from.secret.is_some()).map(|it| it.name.clone());
+        let whole = self.env_from.iter().filter_map(|it| it.secret_ref.as_ref());
+        named.chain(whole.map(|secret| format!("each key of {}", secret.name)))
     }
 }
 
@@ -245,20 +281,20 @@ impl ContainerStatus {
         states.into_iter().any(|state| state.reason == "ContainerStatusUnknown")
     }
 
-    fn state(&self, role: ContainerRole) -> ContainerState {
+    fn state(&self, role: ContainerRole, source: &Source) -> ContainerState {
         let has_past = self.last_state.terminated.is_some();
         match (&self.state.terminated, &self.state.running) {
             (Some(state), _) if matches!(state.reason.as_str(), "ContainerStatusUnknown" | "Unknown") => {
                 if has_past || !self.container_id.is_empty() { ContainerState::Lost } else { ContainerState::NotFound }
             }
-            (Some(state), _) => ContainerState::Ended(Box::new(exit(state))),
+            (Some(state), _) => ContainerState::Ended(Box::new(exit(state, source))),
             (None, Some(state)) => ContainerState::Running {
                 since: state.started_at.unwrap_or_default(),
                 started: self.started != Some(false),
             },
             // A sidecar waits between its restarts.
             (None, None) if has_past && role != ContainerRole::Sidecar => ContainerState::Lost,
-            (None, None) => ContainerState::Waiting(self.state.waiting.as_ref().and_then(obstacle)),
+            (None, None) => ContainerState::Waiting(self.state.waiting.as_ref().and_then(|it| obstacle(it, source))),
         }
     }
 }
@@ -274,21 +310,24 @@ fn short_form(image: &str) -> &str {
     name.strip_prefix("library/").unwrap_or(name)
 }
 
-fn exit(state: &State) -> Exit {
+fn exit(state: &State, source: &Source) -> Exit {
+    let never_ran = matches!(state.reason.as_str(), "StartError" | "ContainerCannotRun");
+    let message = state.message.replace(STOP_MARK, "").trim().to_owned();
     Exit {
         code: state.exit_code,
         out_of_memory: state.reason == "OOMKilled",
-        never_ran: matches!(state.reason.as_str(), "StartError" | "ContainerCannotRun"),
+        never_ran,
         told_to_stop: state.message.contains(STOP_MARK),
-        message: state.message.replace(STOP_MARK, "").trim().into(),
+        shown: if never_ran { source.start_error(&message) } else { source.termination_message(&message) },
+        message,
         started_at: state.started_at,
         at: state.finished_at,
     }
 }
 
-fn obstacle(waiting: &State) -> Option<Box<Statement>> {
+fn obstacle(waiting: &State, source: &Source) -> Option<Box<Statement>> {
     let is_usual = matches!(waiting.reason.as_str(), "" | "ContainerCreating" | "PodInitializing");
-    (!is_usual).then(|| statement(&waiting.reason, &waiting.message, None))
+    (!is_usual).then(|| statement(&waiting.reason, &source.waiting(&waiting.reason, &waiting.message), None))
 }
 
 fn statement(reason: &str, message: &str, at: Option<Timestamp>) -> Box<Statement> {

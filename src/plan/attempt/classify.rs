@@ -3,7 +3,7 @@
 //! Each answer needs positive evidence. In particular, a missing container status is no proof that nothing started.
 
 use super::{
-    Attempt,
+    Attempt, additions,
     endings::after_colon,
     format_1,
     interruption::{self, Interruption},
@@ -90,8 +90,10 @@ fn alteration(attempt: &Attempt, pod: &PodView) -> Option<&'static str> {
 
 fn after_exit<'a>(attempt: &Attempt, pod: &'a PodView, exit: &'a Exit) -> PodState<'a> {
     if exit.never_ran && exit.message.contains(&layout::wrapper()) {
-        let missing = || (Reason::PodNotStarting, format!("container {} had not started", keys::AGENT_CONTAINER));
-        let (reason, why) = startup::failing_container(pod).unwrap_or_else(missing);
+        let (reason, why) = startup::failing_container(pod).unwrap_or_else(|| {
+            let unusable = || format!("Baton's wrapper for outputs could not be started{}", after_colon(&exit.shown));
+            (Reason::PodNotStarting, additions::agent_failure(pod).unwrap_or_else(unusable))
+        });
         return before_main(attempt, pod, reason, why);
     }
     match interruption::before_exit(attempt, pod, exit) {
@@ -124,8 +126,11 @@ fn over_without_exit<'a>(attempt: &Attempt, pod: &'a PodView) -> PodState<'a> {
     match (&request, own_failure, any_failure) {
         (None, Some((name, exit)), _) => PodState::Exited(name, exit),
         (None, None, Some((name, exit))) => {
-            let said = after_colon(&exit.message);
-            let why = format!("init container {name}, which is not the command's, ended with {}{said}", exit.code);
+            let said = after_colon(&exit.shown);
+            let why = match additions::agent_failure(pod).filter(|_| keys::is_agent_container(name)) {
+                Some(failure) => format!("{failure}{said}"),
+                None => format!("init container {name}, which is not the command's, ended with {}{said}", exit.code),
+            };
             before_main(attempt, pod, Reason::PodNotStarting, why)
         }
         _ => before_main(attempt, pod, Reason::Disruption, why("its pod failed")),

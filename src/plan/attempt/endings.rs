@@ -21,7 +21,7 @@ pub fn exited(command: &Command, container: &str, exit: &Exit) -> Ending {
         }
         _ => (Reason::Error, ""),
     };
-    Ending::failed(reason, format!("{who}exit code {}{hint}{}", exit.code, after_colon(&exit.message)))
+    Ending::failed(reason, format!("{who}exit code {}{hint}{}", exit.code, after_colon(&exit.shown)))
 }
 
 /// The ending of an attempt that was stopped at one of its limits. `began` tells whether `main` had started by the end.

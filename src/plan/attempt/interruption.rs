@@ -33,8 +33,9 @@ pub enum Interruption {
 
 /// What has asked the pod to stop, at whatever time.
 pub fn request(attempt: &Attempt, pod: &PodView) -> Option<String> {
-    let by_deletion = || pod.deletion.map(|_| pod.disruption.as_deref().map_or_else(|| DELETED.into(), described));
-    (by_kubelet(pod).map(described).or_else(|| attempt.launch.eviction.clone()))
+    let by_deletion =
+        || pod.deletion.map(|_| pod.disruption.as_deref().map_or_else(|| DELETED.into(), Statement::to_string));
+    (by_kubelet(pod).map(Statement::to_string).or_else(|| attempt.launch.eviction.clone()))
         .or_else(by_deletion)
         .or_else(|| (pod.has_stop_deadline() || ran_out_of_time(pod)).then(|| DEADLINE.into()))
 }
@@ -150,8 +151,4 @@ fn by_kubelet(pod: &PodView) -> Option<&Statement> {
 
 fn is_by_kubelet(disruption: &Statement) -> bool {
     disruption.reason == "TerminationByKubelet"
-}
-
-pub fn described(statement: &Statement) -> String {
-    format!("{}: {}", statement.reason, statement.message)
 }

@@ -6,7 +6,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Attempt, Note,
+    Attempt, Note, additions,
     classify::{PodState, classify},
     deadline, endings, format_1, interruption, start_timeout, startup, whole_second,
 };
@@ -229,6 +229,7 @@ fn stopping<'a>(attempt: &Attempt<'a>, pod: &'a PodView, why: &str) -> Step<'a> 
 
 fn exited<'a>(attempt: &Attempt, pod: &PodView, container: &str, exit: &Exit) -> Step<'a> {
     let ending = endings::exited(attempt.command, container, exit);
+    let ending = additions::after_exit(attempt.command, pod, container, exit, ending);
     // Without the hook's mark, an eviction for local storage shows only as an Event, which comes by another watch.
     let ran_long = |at: &Timestamp| pod.accepted_at.is_some_and(|since| since + STORAGE_MEASURED_AFTER <= *at);
     let may_be_evicted =

@@ -2,6 +2,7 @@
 //!
 //! `classify` says what a pod shows, `machine` says what to do next, and `retry` says what follows a result.
 
+pub mod additions;
 mod classify;
 mod endings;
 pub mod format_1;

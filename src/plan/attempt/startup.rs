@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Attempt, deadline, start_timeout};
+use super::{Attempt, additions, deadline, start_timeout};
 use crate::{
     api::{Command, Duration, Reason, StopCause, keys},
     plan::world::{ContainerRole, ContainerState, ContainerView, PodView, Statement},
@@ -71,24 +71,31 @@ pub fn delay(attempt: &Attempt, pod: &PodView) -> Option<Delay> {
     }
     if !pod.scheduled {
         if let Some(why) = &pod.unschedulable {
-            return at_once((Reason::Unschedulable, why.clone()));
+            let named = attempt.command.settings.pod.spec.get("nodeName").is_some_and(|node| node != "");
+            let steered = if named { "Baton turns pod.nodeName into an affinity for that node: " } else { "" };
+            return at_once((Reason::Unschedulable, format!("{steered}{why}")));
         }
         let permitted_at = attempt.launch.job.as_ref().and_then(|job| job.started_at).unwrap_or(pod.created_at);
-        return after(permitted_at, SLOW, Reason::Unschedulable, "no scheduler has given its pod a node".into());
+        let why = match &pod.other_gate {
+            Some(gate) => format!("its pod waits at the scheduling gate {gate}, which is not Baton's"),
+            None => "no scheduler has given its pod a node".into(),
+        };
+        return after(permitted_at, SLOW, Reason::Unschedulable, why);
     }
     if let Some(own) = own_init_containers(attempt.command, pod).find(|container| container.is_running()) {
         return after(own.started_at()?, SLOW, Reason::Running, format!("init container {} is running", own.name));
     }
     let obstacle = attempt.launch.obstacle.clone().filter(|_| pod.sandbox_down);
-    if let Some(trouble) = failing_container(pod).or(obstacle.map(|why| (Reason::PodNotStarting, why))) {
-        return at_once(trouble);
+    if let Some((reason, why)) = failing_container(pod).or(obstacle.map(|why| (Reason::PodNotStarting, why))) {
+        return at_once((reason, additions::with_input_secret(attempt, why)));
     }
     let since = waiting_since(attempt.command, pod)?;
-    match pod.containers.iter().find_map(holding_up) {
+    match additions::agent_failure(pod).or_else(|| pod.containers.iter().find_map(holding_up)) {
         Some(message) => after(since, NOTICEABLE, Reason::PodNotStarting, message),
         None => {
             let next = pod.containers.iter().find(|it| it.is_unfinished() && !it.is_running())?;
-            let message = format!("container {}: its node is still pulling its image or creating it", next.name);
+            let message =
+                format!("{}: its node is still pulling its image or creating it", additions::container(&next.name));
             after(since, SLOW, Reason::PodNotStarting, message)
         }
     }
@@ -100,11 +107,12 @@ pub fn failing_container(pod: &PodView) -> Option<(Reason, String)> {
         let (reason, why) = match &container.state {
             ContainerState::Waiting(Some(waiting)) => cannot_start(waiting),
             ContainerState::Ended(exit) if exit.never_ran && container.name != keys::MAIN_CONTAINER => {
-                (Reason::PodNotStarting, exit.message.clone())
+                (Reason::PodNotStarting, exit.shown.clone())
             }
             _ => return None,
         };
-        Some((reason, format!("container {}: {why}", container.name)))
+        let name = &container.name;
+        Some((reason, format!("{}{}: {why}", additions::container(name), additions::advice(name, reason))))
     })
 }
 
@@ -115,13 +123,14 @@ fn cannot_start(waiting: &Statement) -> (Reason, String) {
     }
     let is_about_image = waiting.reason.contains("Image") || waiting.reason.contains("Registry");
     let reason = if is_about_image { Reason::ErrImagePull } else { Reason::PodNotStarting };
-    (reason, format!("{}: {}", waiting.reason, waiting.message))
+    (reason, waiting.to_string())
 }
 
 /// What to say of a container that the ones after it wait for.
 fn holding_up(container: &ContainerView) -> Option<String> {
     let name = &container.name;
     match (container.role, &container.state) {
+        (_, ContainerState::Running { .. }) if keys::is_agent_container(name) => None,
         (ContainerRole::Init, ContainerState::Running { .. }) => {
             Some(format!("init container {name}, which is not the command's, is still running"))
         }

@@ -214,3 +214,49 @@ fn a_timeout_of_format_1_is_read_from_the_pod_that_it_stopped() {
     assert_eq!(state.stop_request().unwrap().cause, StopCause::Timeout);
     assert_eq!(format_1::stopping_state(&launch(&[&annotated])), None);
 }
+
+/// What is said at second 100 of a wrapped command whose pod has the agent and `main` in these states.
+fn said_with_agent(agent: Value, main: Value) -> String {
+    let command = json!({"name": "a", "command": ["migrate"], "outputs": [{"name": "v"}]});
+    let command: Command = serde_json::from_value(command).unwrap();
+    let statuses = json!([{"name": "baton-agent", "state": agent}, {"name": "main", "state": main}]);
+    let containers = json!([{"name": "baton-agent"}, {"name": "main"}]);
+    let mut launch = launch(&[&json!({"spec": {"containers": containers}, "status": {"containerStatuses": statuses}})]);
+    launch.job.as_mut().unwrap().input_secret = Some("a-in".into());
+    let (state, launch) = (&AttemptState::Started, &launch);
+    let attempt =
+        Attempt { command: &command, state, launch, run_stop: None, task_uid: "task", key: &[0; 32], now: at(100) };
+    match next_step(&attempt) {
+        Step::End(result) => result.ending.message,
+        Step::Wait { note: Some((_, message)), .. } => message,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_failure_names_the_part_that_the_agent_has_in_it() {
+    let ended = |code: i32, reason: &str| json!({"terminated": {"exitCode": code, "reason": reason}});
+    let waiting = |reason: &str, message: &str| json!({"waiting": {"reason": reason, "message": message}});
+    let (done, killed, running) = (ended(0, ""), ended(137, "OOMKilled"), json!({"running": {}}));
+    let no_wrapper = json!({"terminated": {"reason": "StartError", "message": "/baton.run/agent/baton-agent: denied"}});
+    let no_secret = waiting("CreateContainerConfigError", "secret \"a-in\" not found");
+    let table = [
+        (&waiting("ErrImagePull", "401"), &no_wrapper, "which Baton adds to carry out outputs (pod.imagePullSecrets"),
+        (&killed, &no_wrapper, "which Baton adds to carry out outputs, ran out of memory"),
+        (
+            &running,
+            &no_wrapper,
+            "Baton's wrapper for outputs could not be started: /baton.run/agent/baton-agent: denied",
+        ),
+        (&killed, &ended(125, ""), "cannot work: container baton-agent, which Baton adds"),
+        (&done, &ended(126, ""), "\"migrate\" cannot be executed"),
+        (&done, &ended(127, ""), "\"migrate\" is not found"),
+        (&done, &killed, "Baton keeps $BATON_OUTPUTS in memory"),
+        (&running, &no_secret, "Baton's Secret with the script and inputs was removed"),
+    ];
+    for (agent, main, expected) in table {
+        let said = said_with_agent(agent.clone(), main.clone());
+        assert!(said.contains(expected), "{said}");
+    }
+    assert_eq!(said_with_agent(done, ended(125, "")), "exit code 125", "the command's own");
+}

@@ -1,6 +1,6 @@
 //! Making Jobs, within the limits on how many.
 
-use super::{Going, inputs::Inputs};
+use super::{Going, environment, inputs::Inputs};
 use crate::{
     api::{AttemptState, CommandPhase, Reason, Tries},
     plan::{
@@ -115,9 +115,9 @@ pub fn next(
     if let Some(size) = rendered.secret.as_ref().map(|secret| secret.size()).filter(|size| *size > MAX_INPUT_BYTES) {
         return fail(Reason::InputTooLarge, format!("the script and inputs come to {size} bytes; the limit is 1 MiB"));
     }
-    let outcome = pass.attempt(Write::Launch(Box::new(rendered)));
+    let outcome = environment::check(pass, &rendered).and_then(|()| pass.attempt(Write::Launch(Box::new(rendered))));
     let slots = &mut run.slots;
-    if outcome.is_err() {
+    if outcome == Err(Hold::Replan) {
         (slots.parallelism, slots.operator, slots.pass) = (slots.parallelism - 1, slots.operator - 1, slots.pass - 1);
     }
     let message = match outcome? {

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod command;
+mod environment;
 mod expand;
 mod finish;
 mod gate;

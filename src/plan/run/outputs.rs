@@ -7,6 +7,7 @@ use crate::{
     agent::envelope::{self, Found, MAX_OUTPUT_BYTES, Report},
     api::{Command, Ending, OutputSource, Reason, keys},
     plan::{
+        attempt::additions,
         pass::{Hold, Pass, Planned, fail},
         world::{ContainerView, Fact, Lookup, PodView},
     },
@@ -119,8 +120,10 @@ fn report(pass: &mut Pass, run: &Going, job: &str, pod: &PodView) -> Planned<Rep
         return Ok(report);
     }
     match pass.read(Lookup::AgentLog(pod.name.clone()))? {
-        Fact::AgentLog(log) => envelope::open_log(&key, log)
-            .or_else(|_| fail(Reason::OutputUnreadable, "Baton's agent left no whole report of the outputs")),
+        Fact::AgentLog(log) => envelope::open_log(&key, log).or_else(|_| {
+            let why = additions::agent_failure(pod).map(|why| format!(": {why}")).unwrap_or_default();
+            fail(Reason::OutputUnreadable, format!("Baton's agent left no whole report of the outputs{why}"))
+        }),
         _ => Err(Hold::Replan),
     }
 }

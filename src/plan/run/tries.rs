@@ -11,7 +11,7 @@ use crate::{
     api::{AttemptState, CommandPhase, Ending, Kind, Reason, Tries, keys},
     plan::{
         Urgency,
-        attempt::{self, Attempt, Note, Step as Next, retry},
+        attempt::{self, Attempt, Note, Step as Next, additions, retry},
         fit,
         pass::{Hold, Pass, Planned},
         pods, values,
@@ -181,7 +181,7 @@ impl Follower<'_> {
         });
         let signature = attempt::signature(self.attempt.key, pod);
         pass.write(
-            "let its pod start",
+            "let its pod through Baton's scheduling gate",
             Write::StartPod { job: self.name.into(), permit, uid: pod.uid.clone(), signature },
         )
     }
@@ -217,7 +217,9 @@ impl Follower<'_> {
         };
         let (ending, outputs) = match self.collect(pass, &result, &ending, tries)? {
             Collected::Outputs(outputs) => (ending, outputs),
-            Collected::Fault(fault) => (if ending == Ending::SUCCEEDED { fault } else { ending }, None),
+            Collected::Fault(fault) if ending == Ending::SUCCEEDED => (fault, None),
+            Collected::Fault(_) if self.has_recorded_result() => (ending, None),
+            Collected::Fault(fault) => (additions::with_output_fault(ending, &fault), None),
             Collected::AgentRunning { is_late, .. } => {
                 let why =
                     format!("it has ended, and waits for container {} to hand over its outputs", keys::AGENT_CONTAINER);

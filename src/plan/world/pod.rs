@@ -1,5 +1,7 @@
 //! What a pod's spec and status say. Nothing here is a judgement: `attempt::classify` makes those.
 
+use std::fmt;
+
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{api::keys, render::job_status::Permit};
@@ -25,6 +27,8 @@ pub struct PodView {
     pub held: bool,
     /// Baton's scheduling gate is on it, so it has not run and cannot.
     pub gated: bool,
+    /// A scheduling gate that someone else has on it.
+    pub other_gate: Option<String>,
     /// The signature that Baton gave it when it removed the gate.
     pub signature: Option<String>,
     /// Why an operator of format 1 stopped it.
@@ -91,6 +95,12 @@ pub struct Statement {
     pub message: String,
     /// When it was given, if that is recorded.
     pub at: Option<Timestamp>,
+}
+
+impl fmt::Display for Statement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.reason, self.message)
+    }
 }
 
 /// A pod's phase.
@@ -164,8 +174,10 @@ pub struct Exit {
     pub never_ran: bool,
     /// Its `preStop` hook left the mark which says that the kubelet stopped it.
     pub told_to_stop: bool,
-    /// Its termination message, without that mark.
+    /// Its termination message, without that mark. It may hold a Secret's value, so it goes into no other message.
     pub message: String,
+    /// What may be shown of that.
+    pub shown: String,
     /// When it started.
     pub started_at: Option<Timestamp>,
     /// When it ended.
@@ -255,7 +267,7 @@ impl PodView {
         self.held = false;
         for container in &mut self.containers {
             if let ContainerState::Ended(exit) = &mut container.state {
-                exit.message = String::new();
+                (exit.message, exit.shown) = (String::new(), String::new());
             }
         }
     }
