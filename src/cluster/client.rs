@@ -24,58 +24,51 @@ const MAX_LOG_BYTES: usize = 64 * 1024 * 1024;
 
 impl Api for kube::Client {
     async fn call(&self, call: Call<'_>) -> Result<Vec<u8>, Failure> {
-        let Refusal { code, message } = match exchange(self, &call).await? {
-            Ok(body) => return Ok(body),
-            Err(answer) => answer,
-        };
-        let is_refusal = match code {
-            404 if !call.name.is_empty() && message.contains(&format!("{:?}", call.name)) => {
-                return Err(Failure::NotFound);
+        match exchange(self, call).await {
+            Err(Failure::Refused(refusal)) if secret_refusal::exposes_values(&call) => {
+                Err(Failure::Refused(without_values(self, call, refusal).await))
             }
-            409 if message.ends_with("already exists") => return Err(Failure::Exists),
-            409 => return Err(Failure::Conflict),
-            400 | 403..=405 | 413 | 415 | 422 => true,
-            // Admission comes before storage, so nothing was written.
-            500 => message.contains("webhook"),
-            _ => false,
-        };
-        let message = match secret_refusal::exposes_values(&call) {
-            true => without_values(self, &call, message, is_refusal).await,
-            false => message,
-        };
-        Err(match is_refusal {
-            true => Failure::Refused(Refusal { code, message }),
-            false => Failure::Unsure(format!("{} {}: {message} ({code})", call.kind, call.name)),
-        })
+            answer => answer,
+        }
     }
 }
 
-/// Sends a request. The answer is a body, or the status and words of any error.
-async fn exchange(client: &kube::Client, call: &Call<'_>) -> Result<Result<Vec<u8>, Refusal>, Failure> {
+/// What may be shown of the refusal to write a Secret.
+async fn without_values(client: &kube::Client, call: Call<'_>, refusal: Refusal) -> Refusal {
+    if secret_refusal::known_form(&refusal.message).is_none()
+        && let Some(secret) = secret_refusal::with_placeholders(&call)
+        && let Err(Failure::Refused(other)) =
+            exchange(client, Call { verb: Verb::Check(&secret), name: "", ..call }).await
+        && other == refusal
+    {
+        return refusal;
+    }
+    Refusal { message: secret_refusal::shown(&call, refusal.message), ..refusal }
+}
+
+async fn exchange(client: &kube::Client, call: Call<'_>) -> Result<Vec<u8>, Failure> {
     let unsure = |error: &dyn std::error::Error| Failure::Unsure(format!("{} {}: {error}", call.kind, call.name));
-    let request = request(call).map_err(|error| unsure(&error))?;
+    let request = request(&call).map_err(|error| unsure(&error))?;
     let (head, body) = client.send(request.map(Into::into)).await.map_err(|error| unsure(&error))?.into_parts();
     let body = body.collect().await.map_err(|error| unsure(&error))?.to_bytes();
     if head.status.is_success() {
-        return Ok(Ok(body.into()));
+        return Ok(body.into());
     }
     let message =
         serde_json::from_slice::<Status>(&body).map_or_else(|_| head.status.to_string(), |status| status.message);
-    Ok(Err(Refusal { code: head.status.as_u16(), message }))
+    Err(classify(&call, head.status.as_u16(), message))
 }
 
-/// What may be shown of the error that a write of a Secret met.
-async fn without_values(client: &kube::Client, call: &Call<'_>, message: String, is_refusal: bool) -> String {
-    if let Some(known) = secret_refusal::known_form(&message) {
-        return known;
+fn classify(call: &Call, code: u16, message: String) -> Failure {
+    match code {
+        404 if !call.name.is_empty() && message.contains(&format!("{:?}", call.name)) => Failure::NotFound,
+        409 if message.ends_with("already exists") => Failure::Exists,
+        409 => Failure::Conflict,
+        400 | 403..=405 | 413 | 415 | 422 => Failure::Refused(Refusal { code, message }),
+        // Admission comes before storage, so nothing was written.
+        500 if message.contains("webhook") => Failure::Refused(Refusal { code, message }),
+        _ => Failure::Unsure(format!("{} {}: {} ({code})", call.kind, call.name, secret_refusal::shown(call, message))),
     }
-    if is_refusal && let Some(secret) = secret_refusal::with_placeholders(call) {
-        let answer = exchange(client, &Call { verb: Verb::Check(&secret), name: "", ..*call }).await;
-        if matches!(answer, Ok(Err(refusal)) if refusal.message == message) {
-            return message;
-        }
-    }
-    secret_refusal::withheld(&message)
 }
 
 fn request(call: &Call) -> http::Result<Request<Vec<u8>>> {

@@ -37,6 +37,11 @@ pub fn exposes_values(call: &Call) -> bool {
     *call.kind == Kind::SECRET && !matches!(call.verb, Verb::Get | Verb::List(_) | Verb::ListMetadata(..))
 }
 
+/// What may be shown of an error that a call met, going by its words alone.
+pub fn shown(call: &Call, message: String) -> String {
+    if exposes_values(call) { known_form(&message).unwrap_or_else(|| withheld(&message)) } else { message }
+}
+
 /// The message as it may be shown, if it has a form that holds no value.
 pub fn known_form(message: &str) -> Option<String> {
     let forbidden = message.strip_prefix("secrets ").and_then(|rest| rest.split_once("is forbidden: "));
@@ -59,7 +64,7 @@ pub fn with_placeholders(call: &Call) -> Option<Value> {
 }
 
 /// Names who refused, and leaves out their words.
-pub fn withheld(message: &str) -> String {
+fn withheld(message: &str) -> String {
     let named = |introduction: &str, quote: char| {
         let (before, rest) = message.split_once(&format!("{introduction} {quote}"))?;
         // Further on, these words would be part of what the webhook or policy said.

@@ -102,7 +102,7 @@ impl Source<'_> {
     fn cause_of(&self, message: &str) -> String {
         // Runtimes put a value in quotes, and the kubelet puts a path in backticks.
         let (head, quoted) = message.split_once(['"', '`']).unwrap_or((message, ""));
-        if head.contains("invalid environment variable") {
+        if head.contains("environment variable") {
             let name = quoted.split_once(['=', '"']).map_or("", |(name, _)| name);
             return format!("variable {name} has a NUL byte");
         }
@@ -172,7 +172,10 @@ mod tests {
     #[test]
     fn a_start_error_is_named_and_quotes_no_value() {
         let table = [
-            (format!(r#"{RUNC}invalid environment variable: contains null(\x00): "V=hunter2\x00""#), "variable V has"),
+            (
+                format!(r#"{RUNC}environment variable value can't contain null(\x00): "V=hunter2\x00""#),
+                "variable V has",
+            ),
             (format!(r#"{RUNC}invalid environment variable "V": value contains nul byte"#), "variable V has a NUL"),
             (
                 format!(r#"{RUNC}exec: "hunter2": stat hunter2: permission denied"#),

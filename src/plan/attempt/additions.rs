@@ -54,13 +54,13 @@ pub fn after_exit(command: &Command, pod: &PodView, name: &str, exit: &Exit, end
         // The agent ends well once the wrapper has reported, which it does whenever it got as far as the command.
         (WRAPPER_FAILED, _) if is_wrapped && !has_agent_succeeded(pod) => {
             let why = agent_failure(pod).unwrap_or_else(|| format!("see kubectl logs {}", pod.name));
-            format!("Baton's wrapper exits so if it cannot work: {why}")
+            format!("Baton's wrapper gives this code if it cannot work: {why}")
         }
         (NOT_EXECUTABLE, Some(program)) if is_wrapped => {
-            format!("Baton's wrapper exits so if {program:?} cannot be executed, and says so in the log")
+            format!("Baton's wrapper gives this code if {program:?} cannot be executed; see the log")
         }
         (NOT_FOUND, Some(program)) if is_wrapped => {
-            format!("Baton's wrapper exits so if {program:?} is not found, and says so in the log")
+            format!("Baton's wrapper gives this code if {program:?} is not found; see the log")
         }
         _ => return ending,
     };

@@ -17,10 +17,11 @@ use crate::{
 pub fn check(pass: &mut Pass, rendered: &Rendered) -> Planned<()> {
     let pod = &rendered.job["spec"]["template"]["spec"];
     let containers = entries(&pod["initContainers"]).iter().chain(entries(&pod["containers"]));
-    all(containers.map(|container| check_container(pass, container, rendered.secret.as_ref()))).map(drop)
+    let inputs = rendered.secret.as_ref().map(Bundle::name);
+    all(containers.map(|container| check_container(pass, container, inputs))).map(drop)
 }
 
-fn check_container(pass: &mut Pass, container: &Value, inputs: Option<&Bundle>) -> Planned<()> {
+fn check_container(pass: &mut Pass, container: &Value, inputs: Option<&str>) -> Planned<()> {
     for (name, value) in secret_variables(pass, container, inputs)? {
         let fault = if value.contains(&0) {
             "has a NUL byte"
@@ -37,10 +38,10 @@ fn check_container(pass: &mut Pass, container: &Value, inputs: Option<&Bundle>) 
 }
 
 /// A container's variables that come from Secrets. As in Kubernetes, `env` wins, and else the last source.
-fn secret_variables<'a, 'w: 'a>(
-    pass: &mut Pass<'w>,
+fn secret_variables<'a>(
+    pass: &mut Pass<'a>,
     container: &Value,
-    inputs: Option<&'a Bundle>,
+    inputs: Option<&str>,
 ) -> Planned<BTreeMap<String, &'a [u8]>> {
     let mut variables = BTreeMap::new();
     let sources = entries(&container["envFrom"]);
@@ -65,11 +66,11 @@ fn secret_variables<'a, 'w: 'a>(
 }
 
 /// What the Secret that a reference names holds, if there is such a reference and Baton can read the Secret.
-fn data<'a, 'w: 'a>(pass: &mut Pass<'w>, reference: &Value, inputs: Option<&'a Bundle>) -> Planned<Option<&'a Data>> {
-    let Some(name) = reference["name"].as_str().filter(|name| !name.is_empty()) else { return Ok(None) };
-    if let Some(inputs) = inputs.filter(|inputs| inputs.name() == name) {
-        return Ok(Some(&inputs.data));
-    }
+/// The attempt's input Secret is left out: it is yet to be made, from values that have been checked.
+fn data<'a>(pass: &mut Pass<'a>, reference: &Value, inputs: Option<&str>) -> Planned<Option<&'a Data>> {
+    let Some(name) = reference["name"].as_str().filter(|name| !name.is_empty() && Some(*name) != inputs) else {
+        return Ok(None);
+    };
     match pass.bundle(&Kind::SECRET, name) {
         Err(Hold::Wait(..)) => Ok(None),
         secret => Ok(secret?.map(|secret| &secret.data)),

@@ -6,8 +6,7 @@ use baton_cluster_tests::*;
 fn with_each_agent(resources: &str) -> String {
     format!(
         r#"
-        parallelism: 1
-        defaults: {{resources: {resources}, startTimeout: 20s}}
+        defaults: {{resources: {resources}}}
         commands:
           - {{name: wrapped, script: echo v >$BATON_OUTPUTS/v, outputs: &v [{{name: v}}]}}
           - name: pulled

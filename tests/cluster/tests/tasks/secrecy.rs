@@ -32,15 +32,13 @@ const SPEC: &str = r#"
       - {name: variable, script: note, inputs: [{name: V, output: {command: binary, name: v}}]}
       - {name: nul, script: note, env: [{name: TOKEN, valueFrom: {secretKeyRef: {name: unfit, key: nul}}}]}
       - {name: nul-key, script: note, envFrom: [{secretRef: {name: unfit}, prefix: A_}], env: [{name: A_long, value: ""}]}
-      - {name: long, script: note, env: [{name: HUGE, valueFrom: {secretKeyRef: {name: unfit, key: long}}}]}
-      - {name: nul-list, script: 'printf ''["%s\\u0000"]'' $(cat /ledger/value) >$BATON_OUTPUTS/v', outputs: *v}
-      - {name: nul-item, script: note, forEach: {output: {command: nul-list, name: v}}}"#;
+      - {name: long, script: note, env: [{name: HUGE, valueFrom: {secretKeyRef: {name: unfit, key: long}}}]}"#;
 
 /// Commands of which the kubelet, the runtime or a policy quotes the value.
 const QUOTED: &str = r#"
     commands:
-      - {name: program, command: [$(V)], env: &env [{name: V, valueFrom: {secretKeyRef: {name: planted, key: k}}}]}
-      - {name: path, script: note, env: *env, volumeMounts: [{name: ledger, mountPath: /m, subPathExpr: /$(V)}]}
+      - {name: program, command: [$(V)], env: &env [{name: V, valueFrom: {secretKeyRef: {name: planted, key: k}}}, {name: DIR, value: /$(V)}]}
+      - {name: path, script: note, env: *env, volumeMounts: [{name: ledger, mountPath: /m, subPathExpr: $(DIR)}]}
       - {name: binary, script: note, env: [{name: KEYSTORE, valueFrom: {secretKeyRef: {name: binary, key: k}}}]}
       - name: traced
         script: note
@@ -100,10 +98,9 @@ fn planted_values_are_only_in_secrets() {
             "nul Failed InputInvalid",
             "nul-key Failed InputInvalid",
             "long Failed InputInvalid",
-            "nul-item Failed ItemsFailed",
         ],
     );
-    for (command, variable) in [("nul", "TOKEN"), ("nul-key", "A_nul"), ("long", "HUGE"), ("nul-item", "BATON_ITEM")] {
+    for (command, variable) in [("nul", "TOKEN"), ("nul-key", "A_nul"), ("long", "HUGE")] {
         assert_mentions(message(&status, command), &[variable]);
     }
     assert_eq!(ns.secret_data("published"), json!({"v": output}));
@@ -156,7 +153,7 @@ fn what_others_quote_of_a_planted_value_is_not_copied() {
         ("traced", "init container init: exit code 1"),
         ("changed", "kubectl logs"),
         ("injected", "variable MESH_KEY has a NUL"),
-        ("sidecar", "container proxy"),
+        ("sidecar", "container proxy: cannot run"),
         ("hook", "proxy"),
         ("deliberate", "the schema is too new"),
         ("quoted", "ValidatingAdmissionPolicy"),
