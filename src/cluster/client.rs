@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use kube::core::Status;
 use serde_json::json;
 
-use super::{Api, Call, Failure, Verb};
+use super::{Api, Call, Failure, Verb, secret_refusal};
 use crate::{
     api::{Kind, keys},
     plan::world::Refusal,
@@ -24,17 +24,39 @@ const MAX_LOG_BYTES: usize = 64 * 1024 * 1024;
 
 impl Api for kube::Client {
     async fn call(&self, call: Call<'_>) -> Result<Vec<u8>, Failure> {
-        let unsure = |error: &dyn std::error::Error| Failure::Unsure(format!("{} {}: {error}", call.kind, call.name));
-        let request = request(&call).map_err(|error| unsure(&error))?;
-        let (head, body) = self.send(request.map(Into::into)).await.map_err(|error| unsure(&error))?.into_parts();
-        let body = body.collect().await.map_err(|error| unsure(&error))?.to_bytes();
-        if head.status.is_success() {
-            return Ok(body.into());
+        match exchange(self, call).await {
+            Err(Failure::Refused(refusal)) if secret_refusal::exposes_values(&call) => {
+                Err(Failure::Refused(without_values(self, call, refusal).await))
+            }
+            answer => answer,
         }
-        let message =
-            serde_json::from_slice::<Status>(&body).map_or_else(|_| head.status.to_string(), |status| status.message);
-        Err(classify(&call, head.status.as_u16(), message))
     }
+}
+
+/// What may be shown of the refusal to write a Secret.
+async fn without_values(client: &kube::Client, call: Call<'_>, refusal: Refusal) -> Refusal {
+    if secret_refusal::known_form(&refusal.message).is_none()
+        && let Some(secret) = secret_refusal::with_placeholders(&call)
+        && let Err(Failure::Refused(other)) =
+            exchange(client, Call { verb: Verb::Check(&secret), name: "", ..call }).await
+        && other == refusal
+    {
+        return refusal;
+    }
+    Refusal { message: secret_refusal::shown(&call, refusal.message), ..refusal }
+}
+
+async fn exchange(client: &kube::Client, call: Call<'_>) -> Result<Vec<u8>, Failure> {
+    let unsure = |error: &dyn std::error::Error| Failure::Unsure(format!("{} {}: {error}", call.kind, call.name));
+    let request = request(&call).map_err(|error| unsure(&error))?;
+    let (head, body) = client.send(request.map(Into::into)).await.map_err(|error| unsure(&error))?.into_parts();
+    let body = body.collect().await.map_err(|error| unsure(&error))?.to_bytes();
+    if head.status.is_success() {
+        return Ok(body.into());
+    }
+    let message =
+        serde_json::from_slice::<Status>(&body).map_or_else(|_| head.status.to_string(), |status| status.message);
+    Err(classify(&call, head.status.as_u16(), message))
 }
 
 fn classify(call: &Call, code: u16, message: String) -> Failure {
@@ -45,7 +67,7 @@ fn classify(call: &Call, code: u16, message: String) -> Failure {
         400 | 403..=405 | 413 | 415 | 422 => Failure::Refused(Refusal { code, message }),
         // Admission comes before storage, so nothing was written.
         500 if message.contains("webhook") => Failure::Refused(Refusal { code, message }),
-        _ => Failure::Unsure(format!("{} {}: {message} ({code})", call.kind, call.name)),
+        _ => Failure::Unsure(format!("{} {}: {} ({code})", call.kind, call.name, secret_refusal::shown(call, message))),
     }
 }
 
