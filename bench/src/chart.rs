@@ -2,8 +2,10 @@
 
 use crate::{
     contender::Contender,
-    results::{Results, Series, rounded},
-    scenarios::{Case, Rivals, TIME},
+    results::{Results, Series},
+    sample::rounded,
+    scenario::{Case, TIME},
+    stage::Rivals,
 };
 
 const WIDTH: f64 = 720.0;

@@ -10,9 +10,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    Options,
     api::{Api, path},
-    scenarios::{Nodes, Rivals, Scenario},
+    options::Options,
+    stage::{Nodes, Rivals},
 };
 
 /// This many finished pods, Secrets and ConfigMaps slow nothing down. Deleting more takes longer than a new cluster.
@@ -28,12 +28,12 @@ pub enum Setup {
 
 impl Setup {
     /// On simulated nodes, a stock peer would only show its own rate limit.
-    pub fn suits(self, scenario: &Scenario) -> bool {
+    pub fn suits(self, nodes: Nodes, rivals: Rivals) -> bool {
         match self {
             Self::Baton => true,
-            _ if scenario.rivals == Rivals::None => false,
-            Self::StockPeer => scenario.nodes == Nodes::Real,
-            Self::TunedPeer => scenario.nodes == Nodes::Simulated,
+            _ if rivals == Rivals::None => false,
+            Self::StockPeer => nodes == Nodes::Real,
+            Self::TunedPeer => nodes == Nodes::Simulated,
         }
     }
 }

@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer};
 
 use crate::{
     api::Api,
-    scenarios::{Nodes, Rivals, Scenario},
+    stage::{Nodes, Rivals},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,14 +34,14 @@ impl Contender {
         Ok(found)
     }
 
-    pub fn takes_part_in(self, scenario: &Scenario) -> bool {
+    pub fn takes_part_in(self, nodes: Nodes, rivals: Rivals) -> bool {
         match self {
             Self::Baton => true,
-            Self::Jobs => scenario.rivals == Rivals::All,
+            Self::Jobs => rivals == Rivals::All,
             Self::Kubectl => false,
-            Self::Tekton | Self::TunedTekton => scenario.rivals != Rivals::None,
+            Self::Tekton | Self::TunedTekton => rivals != Rivals::None,
             // Argo waits for a report from inside each pod, which a simulated node cannot give.
-            Self::Argo => scenario.rivals != Rivals::None && scenario.nodes == Nodes::Real,
+            Self::Argo => rivals != Rivals::None && nodes == Nodes::Real,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::scenarios::Nodes;
+use crate::stage::Nodes;
 
 pub const IMAGE: &str = "busybox:1.35";
 

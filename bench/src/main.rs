@@ -9,12 +9,17 @@ mod driver;
 mod goal;
 mod graph;
 mod node;
+mod options;
 mod report;
 mod results;
+mod sample;
+mod scenario;
 mod scenarios;
+mod stage;
 mod trial;
+mod verdict;
 
-use std::{num::NonZero, path::PathBuf, process};
+use std::process;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -23,36 +28,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{
     cluster::{Cluster, Setup},
     contender::Contender,
+    options::Options,
     results::Results,
-    scenarios::Case,
-    trial::Trial,
+    scenario::Case,
 };
-
-/// Times Baton beside bare Jobs and its peers. It fails if any work fails, but not for a missed goal.
-#[derive(Parser)]
-struct Options {
-    /// Scenarios (chain), sizes of them (chain-10) or groups (default, goals, wide, cli, all); `list` shows them
-    #[arg(long, env = "ONLY", value_delimiter = ',', default_value = "default")]
-    only: Vec<String>,
-    /// How often each is measured
-    #[arg(long, env = "REPEATS", default_value = "3")]
-    repeats: NonZero<usize>,
-    /// Divides every size, to try the benchmark itself
-    #[arg(long, env = "SHRINK", default_value = "1")]
-    shrink: NonZero<usize>,
-    /// A program that installs Tekton or Argo in $KUBECONFIG's cluster; its argument is `stock` or `tuned`
-    #[arg(long, env = "PEER_HOOK", conflicts_with = "reuse")]
-    peer_hook: Option<PathBuf>,
-    /// Use the cluster of `make up` as it is, with any peer in it; earlier work then weighs on later figures
-    #[arg(long, env = "REUSE", value_parser = clap::builder::BoolishValueParser::new())]
-    reuse: bool,
-    /// The static `baton`, with `baton-agent` beside it
-    #[arg(long, env = "BATON_BIN")]
-    baton: PathBuf,
-    /// The folder for results.md, results.json and results.svg
-    #[arg(long, env = "RESULTS", default_value = "target/bench")]
-    results: PathBuf,
-}
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -89,15 +68,17 @@ async fn benchmark(options: &Options) -> Result<()> {
 /// Baton and bare Jobs take turns. A peer gets clusters without Baton, so that neither pays for the other.
 async fn measure_all(options: &Options, cases: &[Case], cluster: &mut Cluster, results: &mut Results) -> Result<()> {
     for setup in cluster.setups() {
-        for case in cases.iter().filter(|case| setup.suits(case.scenario) && !(options.reuse && case.scenario.last)) {
+        for case in cases.iter().filter(|case| {
+            setup.suits(case.scenario.nodes, case.scenario.rivals) && !(options.reuse && case.scenario.last)
+        }) {
             let api = cluster.prepare(setup, false).await?;
             results.conditions.kubernetes = api.version().await?;
             let mut contenders = Contender::installed(&api, setup == Setup::TunedPeer).await?;
             ensure!(!contenders.is_empty(), "the cluster has neither Baton, Tekton nor Argo");
-            contenders.retain(|contender| contender.takes_part_in(case.scenario));
+            contenders.retain(|contender| contender.takes_part_in(case.scenario.nodes, case.scenario.rivals));
             for contender in (0..options.repeats.get()).flat_map(|_| &contenders) {
                 let outcome = match cluster.prepare(setup, case.scenario.fresh).await {
-                    Ok(api) => Trial::run(cluster, api, case, *contender).await,
+                    Ok(api) => case.measure(cluster, api, *contender).await,
                     Err(error) => Err(error),
                 };
                 if outcome.is_err() || case.scenario.last {

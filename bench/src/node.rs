@@ -13,21 +13,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use crate::{api::Metadata, scenarios::Nodes, trial::Trial};
+use crate::{api::Metadata, stage::Nodes, trial::Trial};
 
-/// No scheduler has this name, so the pods that ask for it stay off the real node.
-const SIMULATED: &str = "simulated";
 /// The one output that a simulated container writes. It holds the name of its pod.
 pub const OUTPUT: &str = "value";
-
-impl Nodes {
-    pub fn scheduler(self) -> &'static str {
-        match self {
-            Self::Real => "default-scheduler",
-            Self::Simulated => SIMULATED,
-        }
-    }
-}
 
 #[derive(Deserialize)]
 struct Pod {

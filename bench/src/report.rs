@@ -8,9 +8,10 @@ use serde_json::json;
 use crate::{
     chart,
     contender::Contender,
-    goal::{self, Verdict},
-    results::{Conditions, Results, Series, rounded},
-    scenarios::{Case, Group},
+    results::{Conditions, Results, Series},
+    sample::rounded,
+    scenario::{Case, Group},
+    verdict::{self, Verdict},
 };
 
 /// Writes results.md, results.json and results.svg, and returns the Markdown.
@@ -23,7 +24,7 @@ pub fn save(results: &Results, cases: &[Case], folder: &Path) -> Result<String> 
     for failure in &results.failures {
         markdown += &format!("\n**Failed**: {}\n", failure.replace('\n', " "));
     }
-    let judge = |case| figures(results, case).flat_map(move |series| goal::judge(results, case, series));
+    let judge = |case| figures(results, case).flat_map(move |series| verdict::judge(results, case, series));
     let mut json = json!(results);
     json["verdicts"] = json!(cases.iter().flat_map(judge).collect::<Vec<_>>());
 
@@ -75,7 +76,7 @@ fn table(results: &Results, cases: &[&Case], title: &str) -> String {
             let mut cells = vec![std::mem::take(&mut work), series.figure.into()];
             let theirs = contenders.iter().map(|contender| results.find(&series.case, *contender, series.figure));
             cells.extend(theirs.map(|series| series.map(spread).unwrap_or_default()));
-            let verdicts = goal::judge(results, case, series);
+            let verdicts = verdict::judge(results, case, series);
             let joined = |part: fn(&Verdict) -> String| verdicts.iter().map(part).collect::<Vec<_>>().join("; ");
             cells.extend([joined(|verdict| verdict.goal.clone()), joined(Verdict::summary)]);
             text += &format!("| {} |\n", cells.join(" | "));

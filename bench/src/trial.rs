@@ -19,9 +19,9 @@ use crate::{
     cluster::Cluster,
     contender::Contender,
     controller::{Controller, machine_cpu_milliseconds},
-    graph, node,
-    results::{Sample, Unit},
-    scenarios::{Case, Nodes},
+    graph,
+    sample::{Sample, Unit},
+    stage::Nodes,
 };
 
 /// How many objects are created at once.
@@ -48,14 +48,21 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub async fn run(cluster: &'a Cluster, api: Api, case: &Case, contender: Contender) -> Result<Vec<Sample>> {
+    pub fn new(
+        cluster: &'a Cluster,
+        api: Api,
+        contender: Contender,
+        nodes: Nodes,
+        fresh: bool,
+        size: usize,
+    ) -> Result<Self> {
         let namespace = format!("bench-{}", Timestamp::now().as_millisecond());
         let trial = Self {
             api,
             contender,
-            nodes: case.scenario.nodes,
-            fresh: case.scenario.fresh && !cluster.reused,
-            size: case.size,
+            nodes,
+            fresh: fresh && !cluster.reused,
+            size,
             folder: env::temp_dir().join(&namespace),
             namespace,
             cluster,
@@ -64,26 +71,16 @@ impl<'a> Trial<'a> {
             samples: RefCell::default(),
         };
         fs::create_dir(&trial.folder)?;
-        let work = async {
-            trial.enter().await?;
-            let work = (case.scenario.run)(&trial);
-            if case.scenario.counts_cpu() {
-                trial.count_cpu(work).await?
-            } else {
-                work.await?
-            }
-            trial.leave().await
-        };
-        let outcome = tokio::select! {
-            outcome = work => outcome,
-            outcome = node::serve(&trial) => outcome,
-            outcome = trial.watchdog() => outcome,
-        };
-        fs::remove_dir_all(&trial.folder)?;
-        outcome.map(|()| trial.samples.take())
+        Ok(trial)
     }
 
-    async fn enter(&self) -> Result<()> {
+    /// Removes its files, and gives what it has measured.
+    pub fn finish(self) -> Result<Vec<Sample>> {
+        fs::remove_dir_all(&self.folder)?;
+        Ok(self.samples.into_inner())
+    }
+
+    pub async fn enter(&self) -> Result<()> {
         self.api.create(&api::path(None, "namespaces"), &json!({"metadata": {"name": self.namespace}})).await?;
         while self.api.count(&self.path("serviceaccounts")).await? == 0 {
             sleep(POLL).await;
@@ -92,7 +89,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Unlike a time, this includes what the cluster still does for the work once it has succeeded.
-    async fn count_cpu(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
+    pub async fn count_cpu(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
         let operator = self.controller().await?;
         let (own, all) = (operator.cpu_milliseconds()?, machine_cpu_milliseconds()?);
         work.await?;
@@ -103,7 +100,7 @@ impl<'a> Trial<'a> {
     }
 
     /// The benchmark's own cluster is replaced instead, which is quicker.
-    async fn leave(&self) -> Result<()> {
+    pub async fn leave(&self) -> Result<()> {
         if self.cluster.reused {
             self.api.delete(&format!("{}/{}", api::path(None, "namespaces"), self.namespace)).await?;
             self.emptied(&["serviceaccounts", "pods", "jobs", "secrets", self.contender.resource().0]).await?;
@@ -111,7 +108,7 @@ impl<'a> Trial<'a> {
         Ok(())
     }
 
-    async fn watchdog(&self) -> Result<()> {
+    pub async fn watchdog(&self) -> Result<()> {
         while self.last_progress.get().elapsed() < PATIENCE {
             sleep(Duration::from_secs(1)).await;
         }

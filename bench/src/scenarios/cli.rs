@@ -6,12 +6,13 @@ use anyhow::{Result, ensure};
 use baton_operator::api::keys;
 use serde_json::{Value, json};
 
-use super::{Group::Cli, Scenario, shapes::waiting_crowd};
+use super::shapes::waiting_crowd;
 use crate::{
     contender::Contender,
     goal::Goal::{AtMostFor, Beats},
     graph::{self, Graph, command_name},
-    results::Unit,
+    sample::Unit,
+    scenario::{Group::Cli, Scenario},
     trial::Trial,
 };
 

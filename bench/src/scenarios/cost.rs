@@ -8,12 +8,13 @@ use futures::TryStreamExt;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Group::Goals, Rivals, Scenario};
 use crate::{
     contender::Contender,
     goal::Goal::{AtMost, AtMostFor},
     graph::IMAGE,
-    results::Unit,
+    sample::Unit,
+    scenario::{Group::Goals, Scenario},
+    stage::Rivals,
     trial::Trial,
 };
 

@@ -3,13 +3,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{
-    Group::Wide,
-    Scenario, TIME,
-    shapes::{one_task, waiting_crowd},
-};
+use super::shapes::{one_task, waiting_crowd};
 use crate::{
     graph::{self, Graph},
+    scenario::{Group::Wide, Scenario, TIME},
     trial::Trial,
 };
 

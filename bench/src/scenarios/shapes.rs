@@ -6,8 +6,11 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Group::Wide, Scenario, TIME};
-use crate::{graph::Graph, trial::Trial};
+use crate::{
+    graph::Graph,
+    scenario::{Group::Wide, Scenario, TIME},
+    trial::Trial,
+};
 
 const CROWD: &[usize] = &[100, 1000];
 

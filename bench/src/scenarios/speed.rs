@@ -7,7 +7,6 @@ use baton_operator::api::{defaults, keys};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use serde_json::{Value, json};
 
-use super::{Group::Goals, Nodes, Rivals, Scenario, TIME};
 use crate::{
     api,
     contender::Contender::{self, Jobs, Tekton, TunedTekton},
@@ -15,7 +14,9 @@ use crate::{
     driver,
     goal::Goal::{AtMost, AtMostFor, Beats, Near},
     graph::{self, Graph, command_name},
-    results::{Unit, quantile},
+    sample::{Unit, quantile},
+    scenario::{Group::Goals, Scenario, TIME},
+    stage::{Nodes, Rivals},
     trial::{AT_ONCE, Trial},
 };
 

@@ -3,10 +3,11 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Group::Wide, Scenario, TIME, shapes::one_task};
+use super::shapes::one_task;
 use crate::{
     graph::{Graph, command_name},
     node::OUTPUT,
+    scenario::{Group::Wide, Scenario, TIME},
     trial::Trial,
 };
 
