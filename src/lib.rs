@@ -5,12 +5,15 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 pub mod api;
+#[deny(clippy::disallowed_methods)]
 pub mod spec;
 
 pub mod agent;
 
+#[deny(clippy::disallowed_methods)]
 pub mod render;
 
+#[deny(clippy::disallowed_methods)]
 pub mod plan;
 
 pub mod cluster;

@@ -31,19 +31,21 @@ impl Api for kube::Client {
         if head.status.is_success() {
             return Ok(body.into());
         }
-        let message =
-            serde_json::from_slice::<Status>(&body).map_or_else(|_| head.status.to_string(), |status| status.message);
-        Err(classify(&call, head.status.as_u16(), message))
+        let status = serde_json::from_slice(&body).unwrap_or_else(|_| Status::failure(&head.status.to_string(), ""));
+        Err(classify(&call, status.with_code(head.status.as_u16())))
     }
 }
 
-fn classify(call: &Call, code: u16, message: String) -> Failure {
+fn classify(call: &Call, status: Status) -> Failure {
+    // A kind or a namespace that is missing is "not found" too, but then the details name something else.
+    let is_about_object = !call.name.is_empty() && status.details.as_ref().is_some_and(|it| it.name == call.name);
+    let (exists, Status { code, message, .. }) = (status.is_already_exists(), status);
     match code {
-        404 if !call.name.is_empty() && message.contains(&format!("{:?}", call.name)) => Failure::NotFound,
-        409 if message.ends_with("already exists") => Failure::Exists,
+        404 if is_about_object => Failure::NotFound,
+        409 if exists => Failure::Exists,
         409 => Failure::Conflict,
         400 | 403..=405 | 413 | 415 | 422 => Failure::Refused(Refusal { code, message }),
-        // Admission comes before storage, so nothing was written.
+        // Admission comes before storage, so nothing was written. Only the message tells this from other faults.
         500 if message.contains("webhook") => Failure::Refused(Refusal { code, message }),
         _ => Failure::Unsure(format!("{} {}: {message} ({code})", call.kind, call.name)),
     }
@@ -103,4 +105,26 @@ fn request(call: &Call) -> http::Result<Request<Vec<u8>>> {
         .header(ACCEPT, accept)
         .header(CONTENT_TYPE, content_type)
         .body(body.into_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_is_told_by_its_reason_and_details_whatever_its_message() {
+        let refused = |message: &str| Failure::Refused(Refusal { code: 404, message: message.into() });
+        let table = [
+            (404, "NotFound", "a", "gone", Failure::NotFound),
+            (404, "NotFound", "ns", "no namespace for \"a\"", refused("no namespace for \"a\"")),
+            (404, "NotFound", "", "no such kind", refused("no such kind")),
+            (409, "AlreadyExists", "a", "taken", Failure::Exists),
+            (409, "Conflict", "a", "a quota that already exists", Failure::Conflict),
+        ];
+        for (code, reason, name, message, expected) in table {
+            let status = json!({"code": code, "reason": reason, "message": message, "details": {"name": name}});
+            let call = Call { verb: Verb::Get, kind: &Kind::SECRET, namespace: "ns", name: "a" };
+            assert_eq!(classify(&call, serde_json::from_value(status).unwrap()), expected, "{message}");
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, ensure};
+use anyhow::Context as _;
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, TryFutureExt};
 use http::{Request, Response, Uri};
@@ -13,6 +13,7 @@ use http_body::{Body as HttpBody, Frame, SizeHint};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::Client as Pool;
+use hyper_util::client::legacy::connect::proxy::SocksV5;
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
@@ -21,9 +22,10 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::fence::{Fence, Fenced};
 use super::metrics::Metrics;
+use super::proxy::{self, Proxy};
 
 /// For a whole call, or for the start of a watch.
-const DEADLINE: Duration = Duration::from_secs(30);
+pub(super) const DEADLINE: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// After this long a silent connection is probed, and again at this interval.
 const KEEPALIVE: Duration = Duration::from_secs(10);
@@ -53,23 +55,41 @@ pub fn connect(config: kube::Config, metrics: Arc<Metrics>, fence: Option<Fence>
 }
 
 fn server(config: &kube::Config) -> anyhow::Result<Server> {
-    ensure!(config.proxy_url.is_none(), "the operator cannot reach the API server through a proxy");
+    match config.proxy_url.as_ref().map(Proxy::of).transpose()? {
+        None => server_over(config, config.rustls_https_connector_with_connector(tcp())),
+        Some(Proxy::Socks(url)) => {
+            server_over(config, config.rustls_https_connector_with_connector(SocksV5::new(url, tcp())))
+        }
+        Some(Proxy::Http(url)) => {
+            let to_proxy = config.rustls_https_connector_with_connector(tcp());
+            let tunnel = proxy::tunnel(url, to_proxy.context("cannot set up TLS for the proxy")?)?;
+            server_over(config, config.rustls_https_connector_with_connector(tunnel))
+        }
+    }
+}
+
+fn server_over<C>(config: &kube::Config, connector: kube::Result<C>) -> anyhow::Result<Server>
+where
+    C: Connect + Clone + Send + Sync + 'static,
+{
     let server = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer().context("cannot load the credentials for the API server")?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(pool(config).context("cannot set up TLS for the API server")?)
+        .service(pool(connector.context("cannot set up TLS for the API server")?))
         .map_response(|answer| answer.map(|body| body.map_err(BoxError::from).boxed_unsync()))
         .boxed_clone();
     Ok(server)
 }
 
-/// Pooled HTTP/1.1 connections, with the TLS settings of `config`.
-pub(super) fn pool<B>(config: &kube::Config) -> kube::Result<Pool<impl Connect + Clone + use<B>, B>>
-where
-    B: HttpBody<Data: Send> + Send,
-{
+/// Pooled HTTP/1.1 connections.
+pub(super) fn pool<C: Connect + Clone, B: HttpBody<Data: Send> + Send>(connector: C) -> Pool<C, B> {
+    Pool::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT).build(connector)
+}
+
+/// TCP connections that notice a peer that is gone.
+pub(super) fn tcp() -> HttpConnector {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -78,11 +98,7 @@ where
     tcp.set_keepalive_interval(Some(KEEPALIVE));
     #[cfg(target_os = "linux")]
     tcp.set_tcp_user_timeout(Some(DEAD_PEER));
-    let connector = config.rustls_https_connector_with_connector(tcp)?;
-    Ok(Pool::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE_TIMEOUT)
-        .build(connector))
+    tcp
 }
 
 async fn fenced_call(

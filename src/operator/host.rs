@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use tracing::{debug, info, warn};
 
 use super::{
+    health::Health,
     metrics::Metrics,
     traces::{Span, Traces},
 };
@@ -25,6 +26,7 @@ use crate::{
 pub const EVENT_BACKLOG: usize = 2048;
 
 pub struct Outside {
+    pub health: Arc<Health>,
     pub metrics: Arc<Metrics>,
     pub traces: Option<Traces>,
     pub events: mpsc::Sender<Notice>,

@@ -11,6 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
@@ -28,12 +29,23 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
 /// Annotation: tells apart the processes that share an identity, as a container's restarts do.
 const PROCESS: &str = "baton.run/process";
 
+/// What a replica learnt when it last asked for the Lease.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Role {
+    /// It has not asked yet, the call failed, or it has left the election.
+    #[default]
+    Unknown,
+    Standby,
+    Leader,
+}
+
 /// One replica's part in the election.
 pub struct Elector {
     leases: Api<Lease>,
     name: String,
     candidate: Candidate,
     fence: Fence,
+    role: watch::Sender<Role>,
 }
 
 impl Elector {
@@ -44,6 +56,7 @@ impl Elector {
             name: lease_name.to_owned(),
             candidate: Candidate { identity: identity.to_owned(), process: format!("{:016x}", fastrand::u64(..)) },
             fence: Fence::default(),
+            role: watch::Sender::default(),
         }
     }
 
@@ -52,11 +65,16 @@ impl Elector {
         self.fence.clone()
     }
 
+    /// This replica's role, as it changes.
+    pub fn role(&self) -> watch::Receiver<Role> {
+        self.role.subscribe()
+    }
+
     /// Returns once this replica leads.
     pub async fn acquire(&mut self) {
         let mut sighting = None;
         loop {
-            match in_time(self.try_acquire(&mut sighting)).await {
+            match self.ask(self.try_acquire(&mut sighting)).await {
                 Ok(true) => return info!(lease = self.name, "leading"),
                 Ok(false) => pause(LOOK_EVERY).await,
                 Err(error) => {
@@ -73,7 +91,7 @@ impl Elector {
         let mut wait = RENEW_EVERY;
         loop {
             pause(wait).await;
-            match in_time(self.renew()).await {
+            match self.ask(self.renew()).await {
                 Ok(true) => (renewed, wait) = (Instant::now(), RENEW_EVERY),
                 Ok(false) => break,
                 Err(error) => {
@@ -91,11 +109,23 @@ impl Elector {
 
     /// Stops all writing, waits for the writes in flight, and frees the Lease if this replica holds it.
     pub async fn release(self) {
+        self.role.send_replace(Role::Unknown);
         self.fence.close();
         self.fence.drained().await;
         if let Err(error) = in_time(self.vacate()).await {
             warn!(lease = self.name, "cannot free the Lease, so it will have to run out: {error:#}");
         }
+    }
+
+    /// Makes a try at the Lease, which tells whether this replica leads, and notes the role that follows.
+    async fn ask(&self, leads: impl Future<Output = Result<bool>>) -> Result<bool> {
+        let leads = in_time(leads).await;
+        self.role.send_replace(match leads {
+            Ok(true) => Role::Leader,
+            Ok(false) => Role::Standby,
+            Err(_) => Role::Unknown,
+        });
+        leads
     }
 
     async fn try_acquire(&self, sighting: &mut Option<Sighting>) -> Result<bool> {
@@ -206,7 +236,7 @@ fn duration(lease: Option<&Lease>) -> Duration {
 }
 
 fn lost_race(error: &kube::Error) -> bool {
-    matches!(error, kube::Error::Api(status) if status.code == http::StatusCode::CONFLICT)
+    matches!(error, kube::Error::Api(status) if status.is_conflict() || status.is_already_exists())
 }
 
 async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {

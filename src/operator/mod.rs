@@ -3,6 +3,7 @@
 mod args;
 mod client;
 mod fence;
+mod health;
 mod host;
 mod http;
 mod leader;
@@ -10,6 +11,7 @@ mod logging;
 mod metrics;
 #[cfg(test)]
 mod mock;
+mod proxy;
 mod serve;
 mod traces;
 mod uninstall;

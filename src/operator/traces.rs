@@ -11,6 +11,7 @@ use http::{Request, StatusCode, Uri};
 use hyper_util::client::legacy::Client as Pool;
 use hyper_util::client::legacy::connect::Connect;
 use jiff::Timestamp;
+use kube::client::ConfigExt;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
@@ -68,7 +69,8 @@ impl Traces {
         let mut tls = kube::Config::new(url.clone());
         // Plain HTTP must work where the system has no certificates.
         tls.root_cert = (url.scheme_str() == Some("http")).then(Vec::new);
-        let pool = super::client::pool(&tls).context("--otlp-endpoint: cannot set up TLS")?;
+        let connector = tls.rustls_https_connector_with_connector(super::client::tcp());
+        let pool = super::client::pool(connector.context("--otlp-endpoint: cannot set up TLS")?);
         let (queue, spans) = mpsc::channel(QUEUE);
         let (stop, stopped) = watch::channel(());
         tokio::spawn(Collector { pool, url }.feed(spans, stopped));

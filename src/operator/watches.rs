@@ -67,6 +67,7 @@ impl<'a> Watches<'a> {
             if complete {
                 info!(namespace, "watching");
                 engine.cache().serve(namespace.as_deref());
+                engine.host.health.set_watching();
             }
         });
         stream::select_all([own.boxed_local(), warnings.boxed_local()].into_iter().chain(self.ending())).boxed_local()

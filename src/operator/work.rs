@@ -76,7 +76,7 @@ fn top_up<F>(engine: &Engine, passes: &mut FuturesUnordered<F>, concurrency: usi
 async fn pass(engine: &Engine, key: TaskKey) {
     let start = Instant::now();
     let (namespace, task) = (&*key.namespace, &*key.name);
-    let result = match engine.reconcile(&key).await {
+    let result = match engine.host.health.supervise(&key, engine.reconcile(&key)).await {
         Ok(()) => Reconciled::Ok,
         Err(failure @ (Failure::Conflict | Failure::Exists | Failure::NotFound)) => {
             debug!(namespace, task, "will try again: {failure}");
@@ -88,8 +88,8 @@ async fn pass(engine: &Engine, key: TaskKey) {
         }
     };
     engine.host.metrics.reconciled(result, start.elapsed());
-    // Settled Tasks need no I/O, and thousands of them must not keep the sockets waiting.
-    tokio::task::consume_budget().await;
+    // A pass may be long and need no I/O, and a row of those must not keep the sockets waiting.
+    tokio::task::yield_now().await;
 }
 
 /// The figures that metrics take from the cache.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{Cause, Dependency, Outcome, Reason, TaskSpec},
-    spec::{Compiled, digest, sources, words::hint},
+    spec::{Compiled, digest, words::hint},
 };
 
 /// How long Tasks that are applied together may take to arrive.
@@ -26,9 +26,12 @@ pub(super) fn check(pass: &mut Pass, spec: &Compiled, cause: Cause) -> Planned<(
         let names: Vec<String> = path.iter().map(|key| key.seen_from(pass.namespace())).collect();
         return wait(Reason::DependencyCycle, format!("Tasks depend on each other in a cycle: {}", names.join(" -> ")));
     }
-    let mut doubted = Vec::new();
-    let holds: Vec<Hold> =
-        spec.dependencies.iter().filter_map(|entry| one(pass, spec, entry, cause, &mut doubted).err()).collect();
+    let (mut doubted, mut known) = (Vec::new(), Known::default());
+    let holds: Vec<Hold> = spec
+        .dependencies
+        .iter()
+        .filter_map(|entry| one(pass, spec, entry, cause, &mut doubted, &mut known).err())
+        .collect();
     let order = [
         Reason::DependencyFailed,
         Reason::DependencyUnreadable,
@@ -87,6 +90,7 @@ fn one<'a>(
     entry: &Dependency,
     cause: Cause,
     doubted: &mut Vec<&'a TaskView>,
+    known: &mut Known,
 ) -> Planned<()> {
     let Some(name) = &entry.task else {
         return entry.object.iter().try_for_each(|object| readiness::check(pass, object));
@@ -116,7 +120,7 @@ fn one<'a>(
             (_, Some((Outcome::Succeeded, _))) => None,
         };
         if let Some((how, at)) = failure {
-            if differing(&spec.spec, entry, || shown_params(upstream)).is_some() {
+            if differing(&spec.spec, entry, || known.params(upstream)).is_some() {
                 return not_ready("does not have this Task's params yet");
             }
             // Its mend may have been applied together with this Task.
@@ -126,7 +130,7 @@ fn one<'a>(
     }
     let Some(success) = &standing.last_success else { return not_ready("has not run") };
     if let Some(param) = differing(&spec.spec, entry, || success.params.clone()) {
-        let declared = shown_params(upstream);
+        let declared = known.params(upstream);
         if declared.contains_key(param) {
             return not_ready(&format!("has not succeeded with this Task's value of {param}"));
         }
@@ -134,7 +138,7 @@ fn one<'a>(
         return not_ready(&format!("has no param {param} for matchParams to compare{hint}"));
     }
     if *key.namespace == *pass.namespace() {
-        declares_outputs(spec, upstream)?;
+        known.outputs.entry(key).or_insert_with(|| declares_outputs(spec, upstream)).clone()?;
     }
     let older = pass.status.journal.changed_at.is_some_and(|changed| success.at < changed);
     let edited = matches!(cause, Cause::Created | Cause::SpecChange) || !spec.is_spec_of(&pass.status.journal);
@@ -149,15 +153,25 @@ fn one<'a>(
 type Params = BTreeMap<String, String>;
 
 /// The first of `matchParams` whose value the upstream Task does not share. `params` are its own, as a status shows them.
-pub fn differing<'a>(spec: &TaskSpec, entry: &'a Dependency, params: impl Fn() -> Params) -> Option<&'a str> {
+pub fn differing<'a>(spec: &TaskSpec, entry: &'a Dependency, params: impl FnOnce() -> Params) -> Option<&'a str> {
     entry.match_params.first()?;
     let theirs = params();
     let differs = |name: &&String| theirs.get(*name) != spec.params.get(*name).map(|it| digest::shown(it)).as_ref();
     entry.match_params.iter().find(differs).map(String::as_str)
 }
 
-fn shown_params(task: &TaskView) -> Params {
-    task.parsed_spec().map(|spec| digest::shown_params(&spec.params)).unwrap_or_default()
+/// What has been read from the specs of upstream Tasks. Many entries can name one, and its spec is parsed each time.
+#[derive(Default)]
+struct Known {
+    params: HashMap<TaskKey, Params>,
+    outputs: HashMap<TaskKey, Planned<()>>,
+}
+
+impl Known {
+    fn params(&mut self, task: &TaskView) -> Params {
+        let shown = || task.parsed_spec().map(|spec| digest::shown_params(&spec.params)).unwrap_or_default();
+        self.params.entry(task.key.clone()).or_insert_with(shown).clone()
+    }
 }
 
 /// A slip in the name of another Task's output must not end as a run that skipped its work.
@@ -165,9 +179,9 @@ fn declares_outputs(spec: &Compiled, upstream: &TaskView) -> Planned<()> {
     let name = &*upstream.key.name;
     let mut needed = (spec.steps.iter().filter(|step| !step.is_cleanup()).map(|step| &step.command))
         .flat_map(|command| {
-            let has_default =
-                |output| command.inputs.iter().any(|it| it.default.is_some() && it.output.as_ref() == Some(output));
-            sources::outputs_read(command).map(|(_, output)| output).filter(move |output| !has_default(*output))
+            let required = command.inputs.iter().filter(|input| input.default.is_none());
+            let items = command.for_each.iter().filter_map(|each| each.output.as_ref());
+            required.filter_map(|input| input.output.as_ref()).chain(items)
         })
         .filter(|output| output.task.as_deref() == Some(name))
         .peekable();

@@ -12,7 +12,7 @@ use crate::{
     api::{Cause, Kind, RerunOn},
     spec::{
         Compiled, digest,
-        sources::{self, Read, Source},
+        sources::{self, Publications, Read, Source},
     },
 };
 
@@ -115,10 +115,15 @@ fn watch<'a>(pass: &mut Pass<'a>, spec: &Compiled) -> (&'a [TaskKey], BTreeSet<R
 
 fn states(pass: &mut Pass, spec: &Compiled, key: &[u8; 32]) -> Planned<States> {
     let (world, (tasks, reads)) = (pass.world, watch(pass, spec));
+    // Thousands of keys can be read of one source, and finding that can take parsing another Task's status.
+    let mut found = BTreeMap::new();
     let sources = all(reads.into_iter().map(|(source, name)| {
-        let data = values::live(pass, &source)?;
-        let entries = data.into_iter().flatten().filter(|(key, _)| name.as_ref().is_none_or(|name| name == *key));
-        let parts: Vec<&[u8]> = entries.flat_map(|(key, value)| [key.as_bytes(), value]).collect();
+        let data = found.entry(source.clone()).or_insert_with(|| values::live(pass, &source)).clone()?;
+        let entries: Vec<_> = match &name {
+            Some(name) => data.and_then(|data| data.get_key_value(name)).into_iter().collect(),
+            None => data.into_iter().flatten().collect(),
+        };
+        let parts: Vec<&[u8]> = entries.into_iter().flat_map(|(key, value)| [key.as_bytes(), value]).collect();
         let exists = data.is_some() && (name.is_none() || !parts.is_empty());
         Ok((read_id(key, &(source, name)), exists.then(|| digest::hex(digest::keyed(key, &parts), 8))))
     }))?;
@@ -131,7 +136,7 @@ fn states(pass: &mut Pass, spec: &Compiled, key: &[u8; 32]) -> Planned<States> {
 
 /// What the Task reads, but for what it publishes itself.
 fn reads(spec: &Compiled) -> BTreeSet<Read> {
-    let entries: Vec<_> = spec.steps.iter().flat_map(|step| &step.command.publish).collect();
+    let publications = Publications::of(spec.steps.iter().map(|step| &step.command));
     let published = |source: &Source| {
         let (kind, name) = match source {
             Source::Secret(name) => (Kind::SECRET, name.clone()),
@@ -139,7 +144,7 @@ fn reads(spec: &Compiled) -> BTreeSet<Read> {
             Source::ConfigMap(name) => (Kind::CONFIG_MAP, name.clone()),
             Source::Outputs { .. } => return false,
         };
-        entries.iter().any(|entry| sources::publishes(entry, &kind, &name))
+        publications.include(&kind, &name)
     };
     let steps = spec.steps.iter().filter(|step| !step.is_cleanup());
     let mut reads: BTreeSet<Read> = steps.flat_map(|step| sources::all(&step.command)).collect();

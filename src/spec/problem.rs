@@ -4,6 +4,9 @@ use std::fmt;
 
 use super::words::{MOST_SUGGESTIONS, hint};
 
+/// A mistake in `defaults` is one in each command, so there can be millions.
+const MOST_PROBLEMS: usize = 1000;
+
 /// One error in a spec.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -24,7 +27,9 @@ pub(super) struct Problems(Vec<Problem>);
 
 impl Problems {
     pub fn add(&mut self, path: impl fmt::Display, message: impl fmt::Display) {
-        self.0.push(Problem { path: path.to_string(), message: message.to_string() });
+        if self.0.len() < MOST_PROBLEMS {
+            self.0.push(Problem { path: path.to_string(), message: message.to_string() });
+        }
     }
 
     pub fn check(&mut self, path: impl fmt::Display, result: Result<(), impl fmt::Display>) {

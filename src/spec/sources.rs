@@ -1,6 +1,9 @@
 //! What a command reads from outside itself.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+};
 
 use serde_json::Value;
 
@@ -63,6 +66,31 @@ pub fn publishes(entry: &Publish, kind: &Kind, name: &str) -> bool {
     rest.is_some_and(|rest| if entry.expand == Some(Expand::Objects) { rest.starts_with('-') } else { rest.is_empty() })
 }
 
+/// The `publish` entries of many commands, by the name that each gives.
+pub struct Publications<'a>(HashMap<&'a str, Vec<&'a Publish>>);
+
+impl<'a> Publications<'a> {
+    /// Those of these commands. Of entries that write the same objects, one is enough.
+    pub fn of(commands: impl Iterator<Item = &'a Command>) -> Self {
+        let form = |entry: &Publish| (entry.secret.is_some(), entry.versioned, entry.expand == Some(Expand::Objects));
+        let mut by_name = HashMap::<_, Vec<&Publish>>::new();
+        for entry in commands.flat_map(|command| &command.publish) {
+            let name = entry.secret.as_deref().or(entry.config_map.as_deref()).unwrap_or_default();
+            let namesakes = by_name.entry(name).or_default();
+            if namesakes.iter().all(|other| form(other) != form(entry)) {
+                namesakes.push(entry);
+            }
+        }
+        Self(by_name)
+    }
+
+    /// Whether one can write the object of this name. All that an entry adds to its own name starts with a dash.
+    pub fn include(&self, kind: &Kind, name: &str) -> bool {
+        let starts = name.match_indices('-').map(|(dash, _)| &name[..dash]).chain([name]);
+        starts.filter_map(|start| self.0.get(start)).flatten().any(|entry| publishes(entry, kind, name))
+    }
+}
+
 /// Splits `<name>-v<N>`.
 pub fn split_version(name: &str) -> Option<(&str, u32)> {
     let (series, digits) = name.rsplit_once("-v")?;
@@ -117,5 +145,30 @@ fn references(value: &Value, reads: &mut BTreeSet<Read>) {
             }
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_index_of_publications_agrees_with_each_entry() {
+        let publish = json!([
+            {"secret": "a"},
+            {"secret": "a", "versioned": true},
+            {"configMap": "a", "expand": "Objects"},
+            {"secret": "b-c", "expand": "Objects", "versioned": true},
+        ]);
+        let command: Command = serde_json::from_value(json!({"name": "c", "publish": publish})).unwrap();
+        let publications = Publications::of([&command, &command].into_iter());
+        for kind in [Kind::SECRET, Kind::CONFIG_MAP] {
+            for name in ["a", "a-v1", "a-x", "a-x-y", "ab", "b-c", "b-c-v1", "b-c-d-v2", "b-d-v1"] {
+                let expected = command.publish.iter().any(|entry| publishes(entry, &kind, name));
+                assert_eq!(publications.include(&kind, name), expected, "{kind} {name}");
+            }
+        }
     }
 }

@@ -8,6 +8,7 @@
 mod attempts;
 mod control_flow;
 mod corners;
+mod costly_specs;
 mod crashes;
 mod dependencies;
 mod graphs;

@@ -69,6 +69,8 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
+            # An operator that is stuck does not act on TERM.
+            terminationGracePeriodSeconds: 1
 {{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicas) 1) }}
 ---
 apiVersion: policy/v1

@@ -1,4 +1,6 @@
 use std::future::pending;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 
 use axum::Router;
 use axum::routing::any;
@@ -121,4 +123,71 @@ async fn the_deadline_covers_the_head_and_the_body() {
 async fn a_watch_is_handed_over_while_its_body_goes_on() {
     let answer = get(&stalling().await, "/pods?&watch=true", Arc::default(), DEADLINE).await.unwrap();
     assert_eq!(answer.into_data_stream().next().await.unwrap().unwrap(), "line\n");
+}
+
+fn read_bytes<const N: usize>(caller: &mut TcpStream) -> [u8; N] {
+    let mut bytes = [0; N];
+    caller.read_exact(&mut bytes).unwrap();
+    bytes
+}
+
+fn read_head(caller: &mut TcpStream) -> String {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        head.push(read_bytes::<1>(caller)[0].into());
+    }
+    head
+}
+
+/// Makes a call through a proxy that begins with `handshake` and then answers for the API server. Gives what the
+/// handshake has heard, and the API server's URL.
+async fn through_proxy<T: Send + 'static>(url_start: &str, handshake: fn(&mut TcpStream) -> T) -> (T, Uri) {
+    let mut config = mock::config(&recording(StatusCode::OK).await.0);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    config.proxy_url = Some(format!("{url_start}{}", listener.local_addr().unwrap()).parse().unwrap());
+    let proxy = std::thread::spawn(move || {
+        let mut caller = listener.accept().unwrap().0;
+        let heard = handshake(&mut caller);
+        assert!(read_head(&mut caller).starts_with("GET /jobs "));
+        caller.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 7\r\n\r\nproxied").unwrap();
+        heard
+    });
+    let client = connect(config.clone(), Arc::default(), None).unwrap();
+    assert_eq!(client.request_text(Request::get("/jobs").body(Vec::new()).unwrap()).await.unwrap(), "proxied");
+    (proxy.join().unwrap(), config.cluster_url)
+}
+
+#[tokio::test]
+async fn calls_go_through_an_http_proxy_with_its_login() {
+    let handshake = |caller: &mut TcpStream| {
+        let head = read_head(caller);
+        caller.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+        head
+    };
+    let (head, server) = through_proxy("http://me:a%40b@", handshake).await;
+    let login = data_encoding::BASE64.encode(b"me:a@b");
+    assert!(head.starts_with(&format!("CONNECT {} ", server.authority().unwrap())), "{head}");
+    assert!(head.contains(&format!("Proxy-Authorization: Basic {login}\r\n")), "{head}");
+}
+
+#[tokio::test]
+async fn calls_go_through_a_socks_proxy() {
+    let handshake = |caller: &mut TcpStream| {
+        let _greeting: [u8; 3] = read_bytes(caller);
+        caller.write_all(&[5, 0]).unwrap();
+        let _request_and_address: [u8; 8] = read_bytes(caller);
+        let port = u16::from_be_bytes(read_bytes(caller));
+        caller.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).unwrap();
+        port
+    };
+    let (port, server) = through_proxy("socks5://", handshake).await;
+    assert_eq!(Some(port), server.port_u16());
+}
+
+#[test]
+fn a_proxy_of_another_kind_is_refused_without_its_password() {
+    let mut config = mock::config("http://127.0.0.1:1");
+    config.proxy_url = Some("ftp://me:hunter2@127.0.0.1:1".parse().unwrap());
+    let error = format!("{:#}", server(&config).unwrap_err());
+    assert!(error.contains("socks5://") && !error.contains("hunter2"), "{error}");
 }

@@ -1,10 +1,5 @@
-use std::sync::{Arc, Mutex};
-
-use axum::Router;
-use http::{Method, StatusCode};
-
 use super::*;
-use crate::operator::mock;
+use crate::operator::mock::{self, Stored, lease_server};
 
 fn candidate(identity: &str, process: &str) -> Candidate {
     Candidate { identity: identity.into(), process: process.into() }
@@ -75,31 +70,6 @@ fn no_write_outlasts_the_lease_and_a_paused_leader_wakes_fenced() {
     }
 }
 
-type Stored = Arc<Mutex<Option<Lease>>>;
-
-/// An API server for one Lease, which refuses a write that is not based on the stored version.
-async fn lease_server(stored: Stored) -> String {
-    let refusal = |code: StatusCode, reason: &str| {
-        (code, serde_json::json!({"status": "Failure", "code": code.as_u16(), "reason": reason}).to_string())
-    };
-    let handle = move |method: Method, body: String| async move {
-        let mut stored = stored.lock().unwrap();
-        if method != Method::GET {
-            let mut lease: Lease = serde_json::from_str(&body).unwrap();
-            if lease.resource_version() != stored.as_ref().and_then(Lease::resource_version) {
-                return refusal(StatusCode::CONFLICT, "Conflict");
-            }
-            lease.metadata.resource_version.get_or_insert_default().push('1');
-            *stored = Some(lease);
-        }
-        match &*stored {
-            Some(lease) => (StatusCode::OK, serde_json::to_string(lease).unwrap()),
-            None => refusal(StatusCode::NOT_FOUND, "NotFound"),
-        }
-    };
-    mock::serve(Router::new().fallback(handle)).await
-}
-
 fn elector(url: &str) -> Elector {
     Elector::new(mock::client(url, None).0, "default", "baton", "same")
 }
@@ -139,4 +109,16 @@ async fn a_leader_whose_lease_was_taken_stops_and_leaves_it_alone() {
     assert!(!leader.fence().is_open());
     leader.release().await;
     assert_eq!(*stored.lock().unwrap(), taken);
+}
+
+#[tokio::test]
+async fn the_role_is_that_of_the_last_answer() {
+    let url = lease_server(Stored::default()).await;
+    let forbidding = mock::serve(axum::Router::new().fallback(async || http::StatusCode::FORBIDDEN)).await;
+    for (url, expected) in [(&url, Role::Leader), (&url, Role::Standby), (&forbidding, Role::Unknown)] {
+        let mut elector = elector(url);
+        let mut role = elector.role();
+        tokio::select! { () = elector.acquire() => {}, _ = role.changed() => {} }
+        assert_eq!(*role.borrow(), expected);
+    }
 }

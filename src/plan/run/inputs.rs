@@ -19,6 +19,9 @@ use crate::{
     },
 };
 
+/// The most that is read for one command. It is more than an attempt takes, since a key can replace another.
+const MAX_READ_BYTES: usize = 4 * 1024 * 1024;
+
 /// All that a command needs to start.
 pub struct Inputs<'a> {
     pub values: Vec<Delivered>,
@@ -66,7 +69,7 @@ pub fn resolve<'a, 'w: 'a>(pass: &mut Pass<'w>, run: &Going, step: &'a Step) -> 
         let found = output_data(pass, run, output)?.and_then(|data| data.get(&output.name));
         found.ok_or_else(|| unavailable("forEach", output))
     });
-    let values = distinct(&command.inputs, all(command.inputs.iter().map(|input| one(pass, run, input)))?);
+    let values = distinct(&command.inputs, each_input(pass, run, &command.inputs)?);
     for value in values.iter().filter(|value| value.delivery != Delivery::File) {
         let checked = syntax::variable_name(&value.name).and(syntax::variable_value(&value.name, &value.value));
         checked.or_else(|why| fail(Reason::InputInvalid, format!("input {} {why}; use as: File", value.name)))?;
@@ -81,6 +84,19 @@ pub fn resolve<'a, 'w: 'a>(pass: &mut Pass<'w>, run: &Going, step: &'a Step) -> 
         None => each.map(ItemSource::Listed),
     };
     Ok(Inputs { values, items, fingerprint, keyed_fingerprint })
+}
+
+/// The values of each input. A thousand inputs can name the same large value, so the copying ends at a limit.
+fn each_input(pass: &mut Pass, run: &Going, inputs: &[Input]) -> Planned<Vec<Vec<Delivered>>> {
+    let mut read = 0;
+    all(inputs.iter().map(|input| {
+        if read > MAX_READ_BYTES {
+            return fail(Reason::InputTooLarge, "the inputs come to more than 4 MiB; the limit is 1 MiB");
+        }
+        let values = one(pass, run, input)?;
+        read += values.iter().map(|it| it.name.len() + it.value.len()).sum::<usize>();
+        Ok(values)
+    }))
 }
 
 /// A named input wins over a key of the same name, and a later key over an earlier one.

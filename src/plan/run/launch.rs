@@ -1,6 +1,6 @@
 //! Making Jobs, within the limits on how many.
 
-use super::{Going, inputs::Inputs};
+use super::{Going, inputs::Inputs, job_size};
 use crate::{
     api::{AttemptState, CommandPhase, Reason, Tries},
     plan::{
@@ -14,6 +14,8 @@ use crate::{
 
 /// The most Jobs that one pass makes before other Tasks get their turn.
 const PER_PASS: usize = 50;
+/// A large Job counts as one more in its plan for each this many bytes of variables.
+const BYTES_PER_JOB: usize = 32 * 1024;
 /// The most items of one Task that have started and not ended, which bounds its status.
 pub const MAX_OPEN_ITEMS: usize = 1000;
 const MAX_INPUT_BYTES: usize = 1024 * 1024;
@@ -111,6 +113,11 @@ pub fn next(
         failed: &run.failed_names().join(","),
         claim: pass.status.journal.claim.as_deref(),
     };
+    let bytes = job_size::variable_bytes(&attempt);
+    if bytes > job_size::MAX_BYTES {
+        let why = format!("each container gets every param and input, which makes {bytes} bytes; the limit is 3 MiB");
+        return fail(Reason::PodRefused, why);
+    }
     let rendered = attempt.render(&pass.world.settings.render);
     if let Some(size) = rendered.secret.as_ref().map(|secret| secret.size()).filter(|size| *size > MAX_INPUT_BYTES) {
         return fail(Reason::InputTooLarge, format!("the script and inputs come to {size} bytes; the limit is 1 MiB"));
@@ -118,7 +125,8 @@ pub fn next(
     let outcome = pass.attempt(Write::Launch(Box::new(rendered)));
     let slots = &mut run.slots;
     if outcome.is_err() {
-        (slots.parallelism, slots.operator, slots.pass) = (slots.parallelism - 1, slots.operator - 1, slots.pass - 1);
+        (slots.parallelism, slots.operator) = (slots.parallelism - 1, slots.operator - 1);
+        slots.pass = slots.pass.saturating_sub(1 + bytes / BYTES_PER_JOB);
     }
     let message = match outcome? {
         Err(refusal) if refusal.is_invalid() => return fail(Reason::PodRefused, &refusal.message),

@@ -8,6 +8,7 @@ mod gate;
 mod gather;
 mod inputs;
 mod items;
+mod job_size;
 mod launch;
 pub mod markers;
 mod outputs;
