@@ -1,5 +1,5 @@
 # Any image with Rust, a C compiler, bash and a static glibc of 2.34 or later.
-ARG BUILDER=rust:1.95-bookworm
+ARG BUILDER=rust:1.100-bookworm
 
 FROM ${BUILDER} AS build
 WORKDIR /src

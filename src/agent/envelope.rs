@@ -102,7 +102,7 @@ pub fn open_log(key: &Key, log: &[u8]) -> Result<Report, Damaged> {
 }
 
 fn encrypt(key: &Key, report: &Report) -> io::Result<Vec<u8>> {
-    let mut plain = postcard::to_allocvec(report).map_err(io::Error::other)?;
+    let mut plain = postcard::to_vec(report).map_err(io::Error::other)?;
     plain.resize(plain.len().next_multiple_of(PADDING), 0);
     let mut nonce = [0; NONCE_BYTES];
     getrandom::fill(&mut nonce).map_err(io::Error::other)?;

@@ -79,7 +79,7 @@ impl Connection {
     /// Hands over the report and lets the relay exit first, so that the kubelet sees both ends in one poll.
     pub fn send(mut self, sealed: &Sealed) -> Result<()> {
         self.0
-            .write_all(&postcard::to_allocvec(sealed)?)
+            .write_all(&postcard::to_vec(sealed)?)
             .and_then(|()| self.0.shutdown(Shutdown::Write))
             .context("cannot hand the outputs to the agent's container")?;
         // A slow relay has the report all the same.

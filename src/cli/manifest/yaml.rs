@@ -143,22 +143,23 @@ impl Builder<'_> {
             let span = place.byte_range().unwrap_or_default();
             let span = part.start + span.start..part.start + span.end;
             match event {
-                Event::Scalar(text, style, anchor, tag) => {
+                Event::Scalar { value: text, style, anchor_id: anchor, tag, .. } => {
                     let value = scalar_value(&text, style, tag.as_deref()).ok_or_else(|| {
                         Finding::error(span.clone(), "", "JSON cannot hold this value; quote it if it is text")
                     })?;
                     let node = Node { span, data: Data::Scalar(value), weight: NODE_WEIGHT + text.len(), depth: 0 };
                     self.add(node.weight, node, anchor)?;
                 }
-                Event::Alias(anchor) => {
+                Event::Alias { anchor_id: anchor, .. } => {
                     let inside = || Finding::error(span, "", "an alias cannot stand inside its own anchor");
                     let node = self.anchors.get(&anchor).cloned().ok_or_else(inside)?;
                     self.add(node.weight, node, 0)?;
                 }
-                Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
+                Event::SequenceStart { anchor_id: anchor, .. } | Event::MappingStart { anchor_id: anchor, .. } => {
                     self.open.push((span.start, anchor, Vec::new()));
                 }
-                Event::SequenceEnd | Event::MappingEnd => self.close(event == Event::MappingEnd, span.end)?,
+                Event::SequenceEnd { .. } => self.close(false, span.end)?,
+                Event::MappingEnd { .. } => self.close(true, span.end)?,
                 _ => {}
             }
         }
@@ -258,7 +259,7 @@ fn scalar_value(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Val
             let bytes = data_encoding::BASE64_MIME.decode(text.as_bytes()).ok()?;
             Some(String::from_utf8_lossy(&bytes).into())
         }
-        None if style == ScalarStyle::Plain => scalar::resolve(text),
+        None if matches!(style, ScalarStyle::Plain { .. }) => scalar::resolve(text),
         _ => Some(text.into()),
     }
 }
