@@ -3486,8 +3486,9 @@ spec:
                       type: string
                     script:
                       description: >-
-                        A script to run in place of `command`, byte for byte. It is run by its `#!`
-                        line, else by `sh -e`, with `pipefail` where that shell has it.
+                        A script to run in place of `command`. It is run by its `#!` line, else by `sh
+                        -e`, with `pipefail` where that shell has it. Windows line ends, and white space
+                        before `#!`, do no harm.
                       type: string
                     securityContext:
                       description: The container's security context.

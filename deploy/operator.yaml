@@ -28,6 +28,7 @@ rules:
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
+  - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list, watch]}
 ---
@@ -211,6 +212,8 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
+            # An operator that is stuck does not act on TERM.
+            terminationGracePeriodSeconds: 1
 ---
 # This holds in the operator's scope only, since another release may serve the rest.
 apiVersion: admissionregistration.k8s.io/v1
