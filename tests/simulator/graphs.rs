@@ -13,6 +13,8 @@ use crate::{
     sim::{Sim, Trouble, key},
 };
 
+const MAX_COMMANDS: usize = 7;
+
 fn command(rng: &mut Rng, earlier: &[Value], stops: bool) -> Value {
     let mut chance = |percent: u8| rng.u8(..100) < percent;
     let run_on = [("Failure", 15), ("Always", 15), ("Delete", 15)].into_iter().find(|(_, percent)| chance(*percent));
@@ -56,13 +58,9 @@ pub fn populate(sim: &mut Sim, stops: bool) -> Vec<String> {
     sim.restart();
     for (index, name) in names.iter().enumerate().rev() {
         let mut commands = Vec::new();
-        for _ in 0..sim.rng.usize(1..=7) {
+        for _ in 0..sim.rng.usize(1..=MAX_COMMANDS) {
             commands.push(command(&mut sim.rng, &commands, stops));
         }
-        let approvals: Vec<String> = commands
-            .iter()
-            .flat_map(|it| [1, 2].map(|run| format!("{run}/{}", it["name"].as_str().unwrap())))
-            .collect();
         let mut spec = json!({"params": {"V": "1"}, "commands": commands});
         let options = [
             (30, "parallelism", json!(sim.rng.u8(1..=2))),
@@ -80,9 +78,15 @@ pub fn populate(sim: &mut Sim, stops: bool) -> Vec<String> {
         println!("{name}: {spec}");
         sim.apply_value(name, spec);
         sim.run_a_little(100);
-        sim.request(name, "approve", &approvals.join(","));
+        approve_all(sim, name, 1);
     }
     names
+}
+
+/// Approves every command that a Task of `populate` may have.
+fn approve_all(sim: &mut Sim, name: &str, run: u32) {
+    let entries: Vec<String> = (0..MAX_COMMANDS).map(|index| format!("{run}/c{index}")).collect();
+    sim.request(name, "approve", &entries.join(","));
 }
 
 fn compiled(sim: &Sim, name: &str) -> Compiled {
@@ -190,6 +194,7 @@ fn delete_all(sim: &mut Sim, names: &[String]) {
     for name in names {
         let foreground = sim.rng.bool();
         sim.delete(name, foreground);
+        approve_all(sim, name, 2);
         sim.run_a_little(30);
     }
     sim.settle();
