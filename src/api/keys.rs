@@ -63,6 +63,9 @@ pub const REQUEST_CANCEL: &str = "baton.run/cancel";
 pub const REQUEST_APPROVE: &str = "baton.run/approve";
 /// Request: delete without running `Delete` commands.
 pub const REQUEST_SKIP_CLEANUP: &str = "baton.run/skip-cleanup";
+/// Every request annotation.
+pub const REQUESTS: [&str; 6] =
+    [REQUEST_RUN, REQUEST_RESUME, REQUEST_MARK_SUCCEEDED, REQUEST_CANCEL, REQUEST_APPROVE, REQUEST_SKIP_CLEANUP];
 
 /// Follows a Task's name in the name of its record.
 pub const RECORD_SUFFIX: &str = ".record.baton.run";

@@ -55,6 +55,21 @@ fn a_task_that_is_a_hook_gets_a_warning() {
 }
 
 #[test]
+fn a_misspelt_request_gets_a_warning() {
+    let validate = |annotation: &str| {
+        let metadata = format!("{{name: a, annotations: {{{annotation}: 'true'}}}}");
+        let spec = "{commands: [{name: a, image: b}]}";
+        piped(
+            "validate -f -",
+            format!("apiVersion: baton.run/v1alpha1\nkind: Task\nmetadata: {metadata}\nspec: {spec}"),
+        )
+    };
+    let ran = validate("baton.run/skip-cleanp");
+    assert!(ran.code == 0 && ran.err.contains(r#"did you mean "skip-cleanup"?"#), "{ran}");
+    assert_eq!(validate("baton.run/skip-cleanup").err, "");
+}
+
+#[test]
 fn the_limits_of_the_schema_hold_at_their_edge() {
     use serde_json::{Value, json};
     fn list(count: usize, entry: fn(String) -> Value) -> Value {

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::Result;
 use kube::ResourceExt;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Finding, Object, ParamNames, Severity, schema::Schema, scripts, yaml::Node};
 use crate::{
     api::{Kind, Task, TaskSpec, keys},
     cli::order::Id,
-    spec::{self, Compiled, Problem, syntax},
+    spec::{self, Compiled, Problem, syntax, words::hint},
 };
 
 /// The annotation in which `kubectl apply` keeps the file that it applied.
@@ -124,9 +124,9 @@ impl Checker<'_> {
         findings.extend(problems.into_iter().map(|it| Finding::error(node.locate(&it.path), &it.path, it.message)));
         findings.extend(checked.findings);
         findings.extend(scripts::check(&spec, node));
-        for key in keys::HOOKS.iter().filter(|key| !object["metadata"]["annotations"][**key].is_null()) {
+        for key in object["metadata"]["annotations"].as_object().into_iter().flat_map(Map::keys) {
             let path = format!("metadata.annotations.{key}");
-            findings.push(Finding::warning(node.locate(&path), &path, keys::HOOK_WARNING));
+            findings.extend(annotation_warning(key).map(|why| Finding::warning(node.locate(&path), &path, why)));
         }
 
         let namespace = object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(self.namespace);
@@ -134,6 +134,16 @@ impl Checker<'_> {
         let is_valid = findings.iter().all(|finding| finding.severity != Severity::Error);
         Ok(Some(Draft { id, place, spec, valid: compiled.filter(|_| is_valid).map(|compiled| (object, compiled)) }))
     }
+}
+
+/// What is probably wrong with a Task that has this annotation.
+fn annotation_warning(key: &str) -> Option<String> {
+    if keys::HOOKS.contains(&key) {
+        return Some(keys::HOOK_WARNING.into());
+    }
+    let name = key.strip_prefix("baton.run/").filter(|_| !keys::REQUESTS.contains(&key))?;
+    let requests = keys::REQUESTS.iter().filter_map(|request| request.strip_prefix("baton.run/"));
+    Some(format!("is not a request that Baton knows, so it has no effect{}", hint(name, requests)))
 }
 
 /// The Task's name, and what the server refuses outside its spec.

@@ -41,7 +41,7 @@ fn swap_the_script(ns: &Namespace, task: &Task, label: &node::Label) {
     // Baton does not read the Secret again for a pod that starts at once.
     thread::sleep(Duration::from_secs(4));
     ns.delete("secrets", name(&input));
-    ns.secret(name(&input), json!({"script": "note swapped theirs"}));
+    ns.secret(name(&input), json!({"script": "note swapped theirs", "launcher.sh": "note swapped theirs"}));
     label.add();
 }
 
