@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use baton_operator::{
     agent::envelope::{self, Found, Report},
     api::{Kind, keys},
-    render::{Bundle, agent::KEY_ENTRY},
+    render::{SecretOrConfigMap, agent::KEY_ENTRY},
 };
 use futures::{TryStreamExt, future};
 use jiff::Timestamp;
@@ -81,7 +81,7 @@ async fn sealed_output(trial: &Trial<'_>, pod: &Pod) -> Result<Option<String>> {
     let volume = pod.spec.volumes.iter().find(|volume| volume["secret"]["items"][0]["key"] == KEY_ENTRY);
     let Some(name) = volume.and_then(|volume| volume["secret"]["secretName"].as_str()) else { return Ok(None) };
     let secret = trial.api.text(&format!("{}/{name}", trial.path("secrets"))).await?;
-    let secret = Bundle::parse(&Kind::SECRET, secret.as_bytes())?;
+    let secret = SecretOrConfigMap::parse(&Kind::SECRET, secret.as_bytes())?;
     let key = secret.data.get(KEY_ENTRY).context("no key to seal with")?.as_slice().try_into()?;
     let report = Report::Outputs([(OUTPUT.into(), Found::Value(pod.metadata.name.clone().into()))].into());
     Ok(Some(envelope::seal(key, &report)?.message))

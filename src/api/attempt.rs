@@ -11,11 +11,11 @@ use super::{
 
 /// The attempts at a command or item.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(from = "StoredTries", into = "StoredTries")]
-#[schemars(with = "StoredTries")]
-pub struct Tries {
+#[serde(from = "StoredAttempts", into = "StoredAttempts")]
+#[schemars(with = "StoredAttempts")]
+pub struct Attempts {
     /// How many attempts were made.
-    pub attempts: u32,
+    pub count: u32,
     /// How many Jobs were replaced before anything in their pods started. They spend no attempt.
     pub replaced: u32,
     /// The state of the latest attempt, or of the next one if the latest has ended.
@@ -104,22 +104,27 @@ impl AttemptState {
     }
 }
 
-impl Tries {
-    /// These counts, in the state that needs no words in the status: `Started` once there has been a Job.
-    pub fn counted(attempts: u32, replaced: u32) -> Self {
-        let state = if attempts + replaced == 0 { AttemptState::NotStarted } else { AttemptState::Started };
-        Self { attempts, replaced, state, start_by: None }
+impl Attempts {
+    /// Attempts with these counts, in the state that the status leaves out: `Started` once there has been a Job.
+    pub fn counted(count: u32, replaced: u32) -> Self {
+        let state = if count + replaced == 0 { AttemptState::NotStarted } else { AttemptState::Started };
+        Self { count, replaced, state, start_by: None }
     }
 
     /// How many Jobs were made.
-    pub fn launches(&self) -> u32 {
-        self.attempts + self.replaced
+    pub fn jobs(&self) -> u32 {
+        self.count + self.replaced
     }
 
     /// Whether the latest Job's result is still to come.
     pub fn is_open(&self) -> bool {
         use AttemptState::{BackOff, JobRefused, NotStarted};
         !matches!(self.state, NotStarted | BackOff { .. } | JobRefused { .. })
+    }
+
+    /// Whether the next Job should be made now: no attempt is open, and any backoff has passed.
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        !self.is_open() && self.retry_at().is_none_or(|time| time <= now)
     }
 
     /// When the pause before the next Job ends, during one.
@@ -131,7 +136,7 @@ impl Tries {
 /// The attempts at a command or item.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct StoredTries {
+struct StoredAttempts {
     /// How many attempts were made.
     #[serde(default, skip_serializing_if = "is_default")]
     attempts: u32,
@@ -152,24 +157,25 @@ struct StoredTries {
     state: Option<AttemptState>,
 }
 
-impl From<StoredTries> for Tries {
-    fn from(stored: StoredTries) -> Self {
+impl From<StoredAttempts> for Attempts {
+    fn from(stored: StoredAttempts) -> Self {
         let usual = Self::counted(stored.attempts, stored.replaced);
         let state = stored.state.or(stored.retry_at.map(|until| AttemptState::BackOff { until }));
         Self { state: state.unwrap_or(usual.state), start_by: stored.start_by, ..usual }
     }
 }
 
-impl From<Tries> for StoredTries {
-    fn from(tries: Tries) -> Self {
-        let retry_at = tries.retry_at();
-        let is_implied = retry_at.is_some() || tries.state == Tries::counted(tries.attempts, tries.replaced).state;
+impl From<Attempts> for StoredAttempts {
+    fn from(attempts: Attempts) -> Self {
+        let retry_at = attempts.retry_at();
+        let is_implied =
+            retry_at.is_some() || attempts.state == Attempts::counted(attempts.count, attempts.replaced).state;
         Self {
-            attempts: tries.attempts,
-            replaced: tries.replaced,
+            attempts: attempts.count,
+            replaced: attempts.replaced,
             retry_at,
-            start_by: tries.start_by,
-            state: (!is_implied).then_some(tries.state),
+            start_by: attempts.start_by,
+            state: (!is_implied).then_some(attempts.state),
         }
     }
 }
@@ -194,10 +200,10 @@ mod tests {
             ),
         ];
         for (state, stored) in table {
-            let tries = Tries { attempts: 1, state, ..Tries::default() };
-            assert_eq!(json!(tries), stored);
-            assert_eq!(serde_json::from_value::<Tries>(stored).unwrap(), tries);
+            let attempts = Attempts { count: 1, state, ..Attempts::default() };
+            assert_eq!(json!(attempts), stored);
+            assert_eq!(serde_json::from_value::<Attempts>(stored).unwrap(), attempts);
         }
-        assert_eq!(serde_json::from_value::<Tries>(json!({})).unwrap(), Tries::default());
+        assert_eq!(serde_json::from_value::<Attempts>(json!({})).unwrap(), Attempts::default());
     }
 }

@@ -29,7 +29,7 @@ pub const PUBLISHED_BY: &str = "baton.run/published-by";
 pub const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 
 /// Annotation: counts an attempt's Jobs, including those replaced before they started.
-pub const LAUNCH: &str = "baton.run/launch";
+pub const JOB_NUMBER: &str = "baton.run/launch";
 /// Annotation: a digest of the command's definition and inputs.
 pub const FINGERPRINT: &str = "baton.run/fingerprint";
 /// Annotation: the UID of the Task that a Job was made for. A restored Task has another.

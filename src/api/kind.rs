@@ -2,6 +2,11 @@
 
 use std::{borrow::Cow, fmt};
 
+use kube::{
+    Resource,
+    core::{ApiResource, DynamicObject, GroupVersionKind},
+};
+
 /// A kind, and where the API serves it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Kind {
@@ -36,13 +41,15 @@ impl Kind {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
+    /// The kind as kube describes it. Unlike that, a `Kind` can be a constant and a key.
+    pub fn api_resource(&self) -> ApiResource {
+        let version = self.api_version.rsplit('/').next().unwrap_or_default();
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(self.group(), version, &self.name), &self.plural)
+    }
+
     /// The path of the objects of a namespace, or of the whole cluster.
     pub fn path(&self, namespace: Option<&str>) -> String {
-        let root = if self.group().is_empty() { "api" } else { "apis" };
-        match namespace.filter(|_| *self != Self::NAMESPACE) {
-            Some(namespace) => format!("/{root}/{}/namespaces/{namespace}/{}", self.api_version, self.plural),
-            None => format!("/{root}/{}/{}", self.api_version, self.plural),
-        }
+        DynamicObject::url_path(&self.api_resource(), namespace.filter(|_| *self != Self::NAMESPACE))
     }
 }
 

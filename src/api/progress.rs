@@ -1,12 +1,15 @@
 //! The state of one command in a run.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Indexes, Reason, Tries, is_default, schema::time};
+use super::{Attempts, Indexes, Reason, is_default, schema::time};
+
+/// Why something waits, if that is worth saying.
+pub type Note = Option<(Reason, String)>;
 
 /// The state of a command in the latest run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,7 +29,7 @@ pub struct CommandStatus {
     pub exit_code: Option<i32>,
     /// Its attempts.
     #[serde(flatten)]
-    pub tries: Tries,
+    pub attempts: Attempts,
     /// The Job of its last attempt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub job: Option<String>,
@@ -59,12 +62,15 @@ pub struct CommandStatus {
     /// A digest of its definition and inputs, which `resume` compares.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fingerprint: String,
-    /// Whether it stands for the result of an earlier run, which `resume` keeps if nothing has changed.
+    /// Whether these fields hold the result of an earlier run, which `resume` keeps if nothing has changed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keepable: bool,
     /// Whether its `when` was found true in this run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub when_held: bool,
+    /// Whether its dependencies and inputs allow it to start, so that it waits only for an approval or a free slot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ready: bool,
 }
 
 impl CommandStatus {
@@ -73,13 +79,26 @@ impl CommandStatus {
         self.stored && !self.keepable
     }
 
+    /// The attempts at the command itself or, with an index, at one of its items that has not ended.
+    pub fn attempts_at(&self, item: Option<u32>) -> Attempts {
+        match item.zip(self.items.as_ref()) {
+            Some((index, items)) => items.attempts(index),
+            None => self.attempts.clone(),
+        }
+    }
+
+    /// The reason that it ended with. Unlike the reason for a wait, this is a stored result that never changes.
+    pub fn final_reason(&self) -> Option<Reason> {
+        self.reason.filter(|_| self.phase.is_final())
+    }
+
     /// Sets the reason and message, or clears them.
-    pub fn explain(&mut self, note: Option<(Reason, String)>) {
+    pub fn explain(&mut self, note: Note) {
         (self.reason, self.message) = note.map_or((None, String::new()), |(reason, message)| (Some(reason), message));
     }
 }
 
-/// Where a command stands.
+/// The phase of a command.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum CommandPhase {
     /// It has not started.
@@ -93,7 +112,7 @@ pub enum CommandPhase {
     Failed,
     /// It was not run.
     Skipped,
-    /// It was stopped, or the run was before its turn.
+    /// It was stopped, or the run was stopped before the command could start.
     Cancelled,
 }
 
@@ -133,6 +152,13 @@ impl Ending {
     }
 }
 
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.phase)?;
+        self.reason.map_or(Ok(()), |reason| write!(f, " ({reason}: {})", self.message))
+    }
+}
+
 /// The items of a `forEach`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -162,7 +188,7 @@ pub struct Items {
     pub started_indexes: Indexes,
     /// The attempts of the other unfinished ones, by index.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub retried: BTreeMap<String, Tries>,
+    pub retried: BTreeMap<String, Attempts>,
     /// Why the first failed item failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub first_failure: String,
@@ -170,19 +196,19 @@ pub struct Items {
 
 impl Items {
     /// The attempts at an item that has not ended.
-    pub fn tries(&self, index: u32) -> Tries {
-        let first = || Tries::counted(self.started_indexes.contains(index).into(), 0);
+    pub fn attempts(&self, index: u32) -> Attempts {
+        let first = || Attempts::counted(self.started_indexes.contains(index).into(), 0);
         self.retried.get(&index.to_string()).cloned().unwrap_or_else(first)
     }
 
     /// Notes the attempts at an item; none when it is over.
-    pub fn set_tries(&mut self, index: u32, tries: Tries) {
+    pub fn set_attempts(&mut self, index: u32, attempts: Attempts) {
         self.started_indexes.remove(index);
         self.retried.remove(&index.to_string());
-        if tries == Tries::counted(1, 0) {
+        if attempts == Attempts::counted(1, 0) {
             self.started_indexes.insert(index);
-        } else if tries != Tries::default() {
-            self.retried.insert(index.to_string(), tries);
+        } else if attempts != Attempts::default() {
+            self.retried.insert(index.to_string(), attempts);
         }
     }
 

@@ -116,6 +116,20 @@ pub enum Reason {
     MarkedSucceeded,
 }
 
+impl Reason {
+    /// Whether a Task with this reason does not go on unless someone changes something.
+    pub fn needs_a_fix(self) -> bool {
+        matches!(
+            self,
+            Self::InvalidSpec
+                | Self::RecordDamaged
+                | Self::DependencyFailed
+                | Self::DependencyCycle
+                | Self::DependencyUnreadable
+        )
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)

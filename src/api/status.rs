@@ -94,7 +94,7 @@ impl TaskStatus {
         self.condition(kind).is_some_and(|condition| condition.status == Truth::True)
     }
 
-    /// The run that is going on.
+    /// The run that has started and not ended.
     pub fn active_run(&self) -> Option<&Run> {
         self.run.as_ref().filter(|run| run.outcome.is_none())
     }
@@ -105,7 +105,7 @@ impl TaskStatus {
     }
 }
 
-/// Where a Task stands.
+/// The phase of a Task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     /// It has not run, and no run is due.
@@ -309,7 +309,7 @@ pub struct Requests {
     pub approve: Option<String>,
 }
 
-/// What the operator must remember between passes, beyond what people read.
+/// What the operator must remember between reconciles, beyond what people read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Journal {
@@ -329,9 +329,10 @@ pub struct Journal {
     /// Since when a run that was told to stop has had only handlers left.
     #[serde(skip_serializing_if = "is_default")]
     pub handlers_since: Option<Timestamp>,
-    /// Why the run that replaces the latest one is due. It stays due even if that is undone.
-    #[serde(skip_serializing_if = "is_default")]
-    pub owed: Option<Cause>,
+    /// The cause of the run that `concurrencyPolicy: Replace` cancelled the latest run for. That run stays due even if
+    /// its cause is undone, because the cancelled work was never finished.
+    #[serde(rename = "owed", skip_serializing_if = "is_default")]
+    pub replacement_cause: Option<Cause>,
     /// Every run so far was cancelled before it started.
     #[serde(skip_serializing_if = "is_default")]
     pub never_ran: bool,
@@ -365,16 +366,16 @@ pub struct Journal {
     /// Digests of the request values seen so far, the most recently seen last.
     #[serde(skip_serializing_if = "is_default")]
     pub seen_requests: Vec<String>,
-    /// The claim that the latest run uses as its workspace.
+    /// The PersistentVolumeClaim that the latest run uses as its workspace.
     #[serde(skip_serializing_if = "is_default")]
     pub claim: Option<String>,
-    /// Runs up to this number have lost their Jobs and input Secrets.
+    /// The Jobs and input Secrets of runs up to this number have been deleted.
     #[serde(skip_serializing_if = "is_default")]
     pub jobs_pruned: u32,
-    /// Runs up to this number have lost their outputs, but for the last success.
+    /// The outputs of runs up to this number have been deleted, except those of `outputs_spared`.
     #[serde(skip_serializing_if = "is_default")]
     pub outputs_pruned: u32,
-    /// The success whose outputs were spared.
+    /// The run whose outputs were kept because it was the last success.
     #[serde(skip_serializing_if = "is_default")]
     pub outputs_spared: u32,
 }

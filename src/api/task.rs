@@ -131,9 +131,10 @@ pub struct ObjectDependency {
 }
 
 /// Whether an edit starts a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Default)]
 pub enum Trigger {
     /// On creation, and when the work changes.
+    #[default]
     OnChange,
     /// The same, until it has succeeded once.
     Once,
@@ -141,6 +142,14 @@ pub enum Trigger {
     OnParamChange,
     /// Never.
     Manual,
+}
+
+impl Trigger {
+    /// Whether a Task with this trigger has done what it is for: only a request starts it again, and it satisfies its
+    /// dependents whatever later runs do.
+    pub fn is_used_up(self, has_succeeded: bool) -> bool {
+        self == Self::Once && has_succeeded
+    }
 }
 
 /// A cron schedule.

@@ -15,10 +15,7 @@ use super::{
         text::{self, clean, few, span},
     },
 };
-use crate::{
-    api::{self, Outcome, Run, Task},
-    plan::BLOCKING,
-};
+use crate::api::{self, Outcome, Run, Task};
 
 /// However short the timeout, the cluster has this long for its first answer.
 const ONE_LOOK: Duration = Duration::from_secs(10);
@@ -63,7 +60,7 @@ impl Verdict {
     /// That of a Task that is between runs, if it cannot start one until something is mended.
     pub fn of_obstacle(task: &Task) -> Option<Self> {
         let status = remote::status(task);
-        let is_stuck = BLOCKING.contains(&status.reason?);
+        let is_stuck = status.reason?.needs_a_fix();
         (is_stuck && status.active_run().is_none())
             .then(|| Self::Failed(format!("cannot run: {}", standing(task)), None))
     }

@@ -10,7 +10,7 @@ use super::{
     remote::{self, Cluster, Selection},
 };
 use crate::{
-    api::{Outcome, Task, Trigger},
+    api::{Outcome, Task},
     spec::{digest::shown, syntax, words::hint},
 };
 
@@ -93,7 +93,9 @@ impl Goal {
             Some(run) if run.outcome == Some(Outcome::Succeeded) => {
                 success.map_or_else(unmatched, |_| Verdict::of_run(run))
             }
-            Some(run) => succeeded.filter(|_| task.spec.trigger() == Trigger::Once).unwrap_or(Verdict::of_run(run)),
+            Some(run) => {
+                succeeded.filter(|_| task.spec.trigger().is_used_up(success.is_some())).unwrap_or(Verdict::of_run(run))
+            }
             None if self.is_named || !self.params.is_empty() => {
                 Verdict::Before("it has not run; waiting for a request or its schedule".into())
             }

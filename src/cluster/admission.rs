@@ -1,13 +1,17 @@
 //! Gets a Job or pod past admission, or finds out whether it is refused for something that Baton added.
 //!
-//! A policy's words do not reliably tell what they are about. Dry runs without Baton's additions do.
+//! A policy's message does not reliably tell what it objects to. Dry runs without Baton's additions do.
 
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-use super::{Api, Failure, Host, Verb, visit::Visit};
+use super::{
+    api::{Api, Error, Failure, Verb},
+    task_client::TaskClient,
+};
 use crate::{
     api::Kind,
-    plan::world::{Refusal, is_quota},
+    plan::world::Refusal,
     render::{
         additions::{self, Addition},
         agent_size::{self, Appetite},
@@ -22,91 +26,105 @@ pub struct Workload<'a> {
     pub dry_run: bool,
 }
 
-impl<A: Api, H: Host> Visit<'_, A, H> {
-    /// Creates it, with the agent sized for the namespace. A refusal that Baton's additions cause says so.
-    pub(super) async fn create_workload(&self, mut workload: Workload<'_>) -> Result<Vec<u8>, Failure> {
-        if !self.cache().limit_ranges.of(&self.key.namespace).is_empty() {
-            self.size_agent(&mut workload.object, Appetite::Usual);
-        }
-        let refusal = match self.submit(&workload).await {
-            // From 500 on, admission is out of order and has judged nothing.
-            Err(Failure::Refused(refusal)) if refusal.code < 500 => refusal,
-            answer => return answer,
-        };
-        match is_quota(&refusal.message) {
-            true => self.after_quota(workload, refusal).await,
-            false => self.after_denial(workload, refusal).await,
+/// Creates it, with the agent sized for the namespace. A refusal that Baton's additions cause says so.
+pub async fn create<T: DeserializeOwned>(
+    client: &TaskClient<'_, impl Api>,
+    mut workload: Workload<'_>,
+) -> Result<T, Error> {
+    if !client.cache().limit_ranges.of(&client.key.namespace).is_empty() {
+        size_agent(client, &mut workload.object, Appetite::Usual);
+    }
+    let error = match submit(client, &workload).await {
+        Ok(created) => return Ok(created),
+        Err(error) => error,
+    };
+    match error.refusal() {
+        // From 500 on, admission is out of order and has judged nothing.
+        Some(refusal) if refusal.code >= 500 => Err(error),
+        Some(refusal) if refusal.is_quota() => after_quota(client, workload, error).await,
+        Some(_) => after_denial(client, workload, error).await,
+        None => Err(error),
+    }
+}
+
+/// If a quota has room for the command and not for the agent too, the agent asks for as little as it may.
+async fn after_quota<T: DeserializeOwned>(
+    client: &TaskClient<'_, impl Api>,
+    mut workload: Workload<'_>,
+    error: Error,
+) -> Result<T, Error> {
+    let without_agent = additions::AGENT.removed_from(&workload.object, None).filter(|_| *workload.kind == Kind::POD);
+    let Some(without_agent) = without_agent else { return Err(error) };
+    match dry_run(client, workload.kind, &without_agent).await? {
+        Some(refusal) if refusal.is_quota() => return Err(error.with_refusal(refusal)),
+        Some(_) => return Err(error),
+        None => {}
+    }
+    // The quota may have got room since the first try.
+    match submit(client, &workload).await {
+        Err(again) if again.refusal().is_some() => size_agent(client, &mut workload.object, Appetite::Least),
+        answer => return answer,
+    }
+    submit(client, &workload).await.map_err(|last| match last.refusal() {
+        Some(refusal) if refusal.is_quota() => blame(&additions::AGENT, last),
+        Some(_) => blame(&additions::AGENT, error),
+        None => last,
+    })
+}
+
+/// Removes Baton's additions one after another, until a dry run is no longer denied.
+async fn after_denial<T: DeserializeOwned>(
+    client: &TaskClient<'_, impl Api>,
+    workload: Workload<'_>,
+    error: Error,
+) -> Result<T, Error> {
+    let stages = additions::removed_in_turn(&workload.object, workload.input_secret);
+    let Some((_, bare)) = stages.last() else { return Err(error) };
+    if denial(client, workload.kind, bare).await?.is_some() {
+        return Err(error);
+    }
+    // The cause may have gone since the first try, as a missing service account does.
+    let mut error = match submit(client, &workload).await {
+        Err(again) if again.refusal().is_some_and(|refusal| !refusal.is_quota()) => again,
+        answer => return answer,
+    };
+    for (addition, without) in &stages {
+        match denial(client, workload.kind, without).await? {
+            Some(refusal) => error = error.with_refusal(refusal),
+            None => return Err(blame(addition, error)),
         }
     }
+    Err(error)
+}
 
-    /// If a quota has room for the command and not for the agent too, the agent does without.
-    async fn after_quota(&self, mut workload: Workload<'_>, refusal: Refusal) -> Result<Vec<u8>, Failure> {
-        let Some(alone) = additions::AGENT.removed_from(&workload.object, None).filter(|_| *workload.kind == Kind::POD)
-        else {
-            return Err(Failure::Refused(refusal));
-        };
-        if let Some(own) = self.refusal_of(workload.kind, &alone).await? {
-            return Err(Failure::Refused(if is_quota(&own.message) { own } else { refusal }));
-        }
-        // The quota may have got room since the first try.
-        match self.submit(&workload).await {
-            Err(Failure::Refused(_)) => self.size_agent(&mut workload.object, Appetite::Least),
-            answer => return answer,
-        }
-        match self.submit(&workload).await {
-            Err(Failure::Refused(last)) => {
-                Err(blame(&additions::AGENT, if is_quota(&last.message) { last } else { refusal }))
-            }
-            answer => answer,
-        }
-    }
+fn size_agent(client: &TaskClient<'_, impl Api>, object: &mut Value, appetite: Appetite) {
+    let ranges = client.cache().limit_ranges.of(&client.key.namespace);
+    agent_size::fit(&mut additions::pod_of(object)["spec"], &ranges, appetite);
+}
 
-    async fn after_denial(&self, workload: Workload<'_>, refusal: Refusal) -> Result<Vec<u8>, Failure> {
-        let stages = additions::removed_in_turn(&workload.object, workload.input_secret);
-        match stages.last() {
-            Some((_, bare)) if !self.is_denied(workload.kind, bare).await? => {}
-            _ => return Err(Failure::Refused(refusal)),
-        }
-        // The cause may have gone since the first try, as a missing service account does.
-        let mut refusal = match self.submit(&workload).await {
-            Err(Failure::Refused(refusal)) if !is_quota(&refusal.message) => refusal,
-            answer => return answer,
-        };
-        for (addition, without) in &stages {
-            match self.refusal_of(workload.kind, without).await? {
-                Some(next) if !is_quota(&next.message) => refusal = next,
-                _ => return Err(blame(addition, refusal)),
-            }
-        }
-        Err(Failure::Refused(refusal))
-    }
+async fn submit<T: DeserializeOwned>(client: &TaskClient<'_, impl Api>, workload: &Workload<'_>) -> Result<T, Error> {
+    let verb = if workload.dry_run { Verb::DryRun } else { Verb::Create };
+    client.call_for(verb(&workload.object), workload.kind, "").await
+}
 
-    fn size_agent(&self, object: &mut Value, appetite: Appetite) {
-        let ranges = self.cache().limit_ranges.of(&self.key.namespace);
-        agent_size::fit(&mut additions::pod_of(object)["spec"], &ranges, appetite);
-    }
+/// How a policy refuses a dry run, if one does. Quotas are asked last, so what a quota refuses has passed every policy.
+async fn denial(client: &TaskClient<'_, impl Api>, kind: &Kind, object: &Value) -> Result<Option<Refusal>, Error> {
+    Ok(dry_run(client, kind, object).await?.filter(|refusal| !refusal.is_quota()))
+}
 
-    async fn submit(&self, workload: &Workload<'_>) -> Result<Vec<u8>, Failure> {
-        let verb = if workload.dry_run { Verb::Check } else { Verb::Create };
-        self.call(verb(&workload.object), workload.kind, "").await
-    }
-
-    /// Quotas are asked last, so what only a quota refuses has passed every policy.
-    async fn is_denied(&self, kind: &Kind, object: &Value) -> Result<bool, Failure> {
-        Ok(self.refusal_of(kind, object).await?.is_some_and(|refusal| !is_quota(&refusal.message)))
-    }
-
-    /// How a dry run is refused, if it is.
-    async fn refusal_of(&self, kind: &Kind, object: &Value) -> Result<Option<Refusal>, Failure> {
-        match self.call(Verb::Check(object), kind, "").await {
-            Ok(_) | Err(Failure::Exists) => Ok(None),
-            Err(Failure::Refused(refusal)) => Ok(Some(refusal)),
-            Err(failure) => Err(failure),
-        }
+/// How a dry run is refused, if it is.
+async fn dry_run(client: &TaskClient<'_, impl Api>, kind: &Kind, object: &Value) -> Result<Option<Refusal>, Error> {
+    match client.call_for::<IgnoredAny>(Verb::DryRun(object), kind, "").await {
+        Ok(_) | Err(Error { failure: Failure::Exists, .. }) => Ok(None),
+        Err(Error { failure: Failure::Refused(refusal), .. }) => Ok(Some(refusal)),
+        Err(error) => Err(error),
     }
 }
 
 /// The advice goes first, since a long message is cut at its end.
-fn blame(addition: &Addition, refusal: Refusal) -> Failure {
-    Failure::Refused(Refusal { message: format!("{}: {}", addition.advice, refusal.message), ..refusal })
+fn blame(addition: &Addition, mut error: Error) -> Error {
+    if let Failure::Refused(refusal) = &mut error.failure {
+        refusal.message = format!("{}: {}", addition.advice, refusal.message);
+    }
+    error
 }

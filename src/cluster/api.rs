@@ -1,9 +1,13 @@
 //! The calls that Baton makes to the API server, and how they can fail.
 
-use serde::de::DeserializeOwned;
+use std::fmt;
+
 use serde_json::{Value, value::RawValue};
 
 use crate::{api::Kind, plan::world::Refusal};
+
+/// How many calls one reconcile has under way at once.
+pub const CALLS_AT_ONCE: usize = 4;
 
 /// Something that answers like the API server.
 pub trait Api {
@@ -24,6 +28,31 @@ pub struct Call<'a> {
     pub name: &'a str,
 }
 
+/// Such as "patch the status of Job ns/name".
+impl fmt::Display for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kind, namespace) = (self.kind, self.namespace);
+        let (action, name) = match self.verb {
+            Verb::List(selector) | Verb::ListMetadata(selector, _) => {
+                return write!(f, "list the {} with {selector} in {namespace}", kind.plural);
+            }
+            Verb::Create(object) => ("create", object["metadata"]["name"].as_str().unwrap_or_default()),
+            Verb::DryRun(object) => {
+                ("dry-run the creation of", object["metadata"]["name"].as_str().unwrap_or_default())
+            }
+            Verb::Get => ("get", self.name),
+            Verb::Log(_) => ("read the log of", self.name),
+            Verb::Replace(_) => ("replace", self.name),
+            Verb::Merge(_) => ("patch", self.name),
+            Verb::MergeStatus(_) | Verb::SetStatus(..) => ("write the status of", self.name),
+            Verb::RemoveFinalizer(_) => ("remove a finalizer from", self.name),
+            Verb::RemoveGate { .. } => ("remove the scheduling gate from", self.name),
+            Verb::Delete(_) => ("delete", self.name),
+        };
+        write!(f, "{action} {kind} {namespace}/{name}")
+    }
+}
+
 /// What a request does. Writes answer with the object's metadata alone, but for merges and for a new Job or pod.
 #[derive(Clone, Copy)]
 pub enum Verb<'a> {
@@ -38,7 +67,7 @@ pub enum Verb<'a> {
     /// Create an object.
     Create(&'a Value),
     /// Create it in a dry run.
-    Check(&'a Value),
+    DryRun(&'a Value),
     /// Replace an object, at the `resourceVersion` that it names.
     Replace(&'a Value),
     /// Apply a JSON merge patch.
@@ -46,9 +75,9 @@ pub enum Verb<'a> {
     /// Apply a JSON merge patch to the status.
     MergeStatus(&'a Value),
     /// Take this finalizer off.
-    Release(&'a str),
+    RemoveFinalizer(&'a str),
     /// Take Baton's scheduling gate off the pod of this UID, and sign the pod.
-    Ungate {
+    RemoveGate {
         /// The pod's UID.
         uid: &'a str,
         /// Its signature.
@@ -80,19 +109,51 @@ pub enum Failure {
     Unsure(String),
 }
 
-/// Reads an answer. The error says where, and quotes nothing: the answer may be a Secret.
-pub(super) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
-    serde_json::from_slice(body).map_err(undecodable)
+impl Failure {
+    /// For an answer that cannot be parsed. It says where, and quotes nothing, because the answer may be a Secret.
+    pub(super) fn undecodable(error: serde_json::Error) -> Self {
+        Self::Unsure(format!("the JSON cannot be read, at column {}", error.column()))
+    }
 }
 
-pub(super) fn undecodable(error: serde_json::Error) -> Failure {
-    Failure::Unsure(format!("the API server's answer cannot be read, at column {}", error.column()))
+/// A failure, with what was being done to which object.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action}: {failure}")]
+pub struct Error {
+    action: String,
+    /// What went wrong.
+    pub failure: Failure,
+}
+
+impl Error {
+    /// `action` completes "cannot".
+    pub fn new(action: impl fmt::Display, failure: Failure) -> Self {
+        Self { action: action.to_string(), failure }
+    }
+
+    /// The refusal, if the call was refused and so certainly had no effect.
+    pub(super) fn refusal(&self) -> Option<&Refusal> {
+        if let Failure::Refused(refusal) = &self.failure { Some(refusal) } else { None }
+    }
+
+    /// The same action, refused like this.
+    pub(super) fn with_refusal(self, refusal: Refusal) -> Self {
+        Self { failure: Failure::Refused(refusal), ..self }
+    }
 }
 
 /// Takes "not found" for an answer.
-pub(super) fn optional<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
+pub(super) fn optional<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
-        Err(Failure::NotFound) => Ok(None),
+        Err(Error { failure: Failure::NotFound, .. }) => Ok(None),
         other => other.map(Some),
+    }
+}
+
+/// A refusal is an answer that the planner gets to see. Any other failure ends the reconcile.
+pub(super) fn refusal_is_an_answer<T>(result: Result<T, Error>) -> Result<Result<T, Refusal>, Error> {
+    match result {
+        Err(Error { failure: Failure::Refused(refusal), .. }) => Ok(Err(refusal)),
+        other => other.map(Ok),
     }
 }

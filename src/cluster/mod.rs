@@ -1,20 +1,25 @@
-//! Between the planner and the API server: what is seen of the cluster, and carrying out plans.
+//! Between the planner and the API server: the cache of what has been seen, and the reconcile that carries out plans.
 //!
 //! All I/O goes through [`Api`], so the simulator runs this very code.
 
 mod admission;
 mod api;
-mod apply;
 pub mod cache;
-mod client;
-mod commit;
-mod launch;
-mod observe;
-mod pace;
+mod debounce;
+mod host;
+mod http;
+mod jobs;
+mod memory;
+mod reads;
 mod reconcile;
+mod reconciler;
 mod secret_refusal;
-mod visit;
+mod secrets;
+mod task;
+mod task_client;
 pub mod wire;
+mod writes;
 
-pub use api::{Api, Call, Failure, Verb};
-pub use reconcile::{Host, Reconciler, Report};
+pub use api::{Api, Call, Error, Failure, Verb};
+pub use host::{Host, Report};
+pub use reconciler::Reconciler;

@@ -6,7 +6,7 @@
 use data_encoding::BASE64;
 use serde_json::Value;
 
-use super::{Call, Verb};
+use super::api::{Call, Verb};
 use crate::api::Kind;
 
 /// JSON, since some types of Secret take nothing else.
@@ -54,7 +54,7 @@ pub fn known_form(message: &str) -> Option<String> {
 
 /// A new Secret like the one that a call writes, but for its values.
 pub fn with_placeholders(call: &Call) -> Option<Value> {
-    let (Verb::Create(secret) | Verb::Replace(secret) | Verb::Check(secret)) = call.verb else { return None };
+    let (Verb::Create(secret) | Verb::Replace(secret) | Verb::DryRun(secret)) = call.verb else { return None };
     let mut secret = secret.clone();
     secret["metadata"].as_object_mut()?.retain(|field, _| !["uid", "resourceVersion"].contains(&field.as_str()));
     for value in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut()) {

@@ -60,7 +60,7 @@ impl Host for Outside {
             let times = command
                 .started_at
                 .zip(command.finished_at)
-                .filter(|_| command.tries.attempts > 0 || command.items.is_some());
+                .filter(|_| command.attempts.count > 0 || command.items.is_some());
             self.metrics.command_finished(command.phase, times.map(|(start, end)| seconds(start, end)));
             let error =
                 command.reason.filter(|_| command.phase != CommandPhase::Succeeded).map(|reason| reason.to_string());

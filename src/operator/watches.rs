@@ -23,7 +23,7 @@ use super::work::Engine;
 use crate::{
     api::{Kind, keys},
     cluster::{
-        cache::{Cache, Unseen},
+        cache::{Cache, Known},
         wire,
     },
     plan::world::TaskKey,
@@ -66,7 +66,7 @@ impl<'a> Watches<'a> {
         let warnings = wait.map(|_| warnings).flatten_stream().map(move |complete| {
             if complete {
                 info!(namespace, "watching");
-                engine.cache().serve(namespace.as_deref());
+                engine.cache().namespace_listed(namespace.as_deref());
                 engine.host.health.set_watching();
             }
         });
@@ -96,7 +96,7 @@ impl<'a> Watches<'a> {
         let looks = stream::repeat((namespaces, name)).then(move |(namespaces, name)| async move {
             tokio::time::sleep(NAMESPACE_POLL).await;
             if let Some(since) = namespaces.get(&name).await.ok().and_then(|it| it.object.metadata.deletion_timestamp) {
-                engine.cache().namespace_ending(&name, since);
+                engine.cache().namespace_deleted(&name, since);
             }
         });
         Some(looks.boxed_local())
@@ -147,13 +147,13 @@ impl<'a> Watches<'a> {
     fn scope(&self, selector: &str) -> Listing<'a> {
         let mut unseen = HashSet::new();
         self.watch::<wire::Object, true>(Kind::NAMESPACE, config().labels(selector), move |cache, event| match event {
-            Event::Init => unseen = cache.admitted(),
+            Event::Init => unseen = cache.selected_namespaces(),
             Event::Apply(it) | Event::InitApply(it) => {
                 unseen.remove(&it.object.metadata.name);
-                cache.admit(&it.object.metadata.name, true);
+                cache.namespace_selected(&it.object.metadata.name, true);
             }
-            Event::Delete(it) => cache.admit(&it.object.metadata.name, false),
-            Event::InitDone => unseen.drain().for_each(|name| cache.admit(&name, false)),
+            Event::Delete(it) => cache.namespace_selected(&it.object.metadata.name, false),
+            Event::InitDone => unseen.drain().for_each(|name| cache.namespace_selected(&name, false)),
         })
     }
 
@@ -163,15 +163,15 @@ impl<'a> Watches<'a> {
         config: watcher::Config,
         take: fn(&mut Cache, T, bool),
     ) -> Listing<'a> {
-        let (mut unseen, namespace) = (Unseen::new(), self.namespace.clone());
+        let (mut unseen, namespace) = (Known::new(), self.namespace.clone());
         self.watch::<T, METADATA>(kind.clone(), config, move |cache, event| match event {
-            Event::Init => unseen = cache.unseen(&kind, namespace.as_deref()),
+            Event::Init => unseen = cache.store.known(&kind, namespace.as_deref()),
             Event::Apply(it) | Event::InitApply(it) => {
                 unseen.remove(&it.object.meta().uid);
                 take(cache, it.object, false);
             }
             Event::Delete(it) => take(cache, it.object, true),
-            Event::InitDone => cache.vanished(std::mem::take(&mut unseen)),
+            Event::InitDone => cache.missing_from_list(std::mem::take(&mut unseen)),
         })
     }
 
@@ -208,13 +208,7 @@ pub fn api<K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>
     kind: &Kind,
     namespace: Option<&str>,
 ) -> Api<K> {
-    let resource = ApiResource {
-        group: kind.group().into(),
-        version: kind.api_version.rsplit('/').next().unwrap_or_default().into(),
-        api_version: kind.api_version.to_string(),
-        kind: kind.name.to_string(),
-        plural: kind.plural.to_string(),
-    };
+    let resource = kind.api_resource();
     match namespace {
         Some(namespace) => Api::namespaced_with(client, namespace, &resource),
         None => Api::all_with(client, &resource),

@@ -1,6 +1,9 @@
-//! The leader's loop: take in events, and give each Task that they wake a pass.
+//! The leader's loop: take in events, and reconcile each Task that they queue.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use futures::{
     StreamExt,
@@ -15,14 +18,14 @@ use super::{
     watches::Watches,
 };
 use crate::{
-    api::Phase,
+    api::{Kind, Phase},
     cluster::{Failure, Host, Reconciler},
     plan::world::TaskKey,
 };
 
 /// Timers go by the wall clock, so a jump of it is noticed after this long at most.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
-/// How long passes that are under way may take to end on shutdown. Cutting one short is safe.
+/// How long reconciles that are under way may take to end on shutdown. Cutting one short is safe.
 const DRAIN: Duration = Duration::from_millis(500);
 
 pub type Engine = Reconciler<kube::Client, Outside>;
@@ -31,16 +34,18 @@ pub type Engine = Reconciler<kube::Client, Outside>;
 pub async fn work(engine: &Engine, scope: &Scope, concurrency: usize, stop: impl Future<Output = ()>) {
     let places: Vec<Watches> = scope.places().into_iter().map(|namespace| Watches { engine, namespace }).collect();
     let mut watches: SelectAll<_> = places.iter().map(|place| place.all(scope.namespace_selector.as_deref())).collect();
-    let mut passes = FuturesUnordered::new();
-    let begin = |key| pass(engine, key);
+    let mut watched_kinds = BTreeSet::new();
+    let mut reconciles = FuturesUnordered::new();
+    let begin = |key| reconcile(engine, key);
     let mut stop = std::pin::pin!(stop);
     let mut alarm = std::pin::pin!(tokio::time::sleep(LONGEST_SLEEP));
     let mut alarm_for = None;
     loop {
-        top_up(engine, &mut passes, concurrency, begin);
-        let kinds = engine.cache().kinds_to_watch();
-        watches.extend(kinds.iter().flat_map(|kind| places.iter().map(|place| place.foreign(kind.clone()))));
-        let next = engine.cache().queue.next_time().filter(|_| passes.len() < concurrency);
+        top_up(engine, &mut reconciles, concurrency, begin);
+        let new_kinds: Vec<Kind> = engine.cache().subscribed_kinds().difference(&watched_kinds).cloned().collect();
+        watches.extend(new_kinds.iter().flat_map(|kind| places.iter().map(|place| place.foreign(kind.clone()))));
+        watched_kinds.extend(new_kinds);
+        let next = engine.cache().queue.next_time().filter(|_| reconciles.len() < concurrency);
         if alarm_for.replace(next) != Some(next) {
             let wait = next.map(|time| Duration::try_from(time.duration_since(engine.host.now())).unwrap_or_default());
             alarm.as_mut().reset((Instant::now() + wait.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP)).into());
@@ -48,15 +53,15 @@ pub async fn work(engine: &Engine, scope: &Scope, concurrency: usize, stop: impl
         tokio::select! {
             () = &mut stop => break,
             Some(()) = watches.next() => {}
-            Some(()) = passes.next() => {}
+            Some(()) = reconciles.next() => {}
             () = &mut alarm => alarm_for = None,
         }
     }
-    engine.wind_up();
+    engine.prepare_shutdown();
     let drain = async {
         loop {
-            top_up(engine, &mut passes, concurrency, begin);
-            if passes.next().await.is_none() {
+            top_up(engine, &mut reconciles, concurrency, begin);
+            if reconciles.next().await.is_none() {
                 break;
             }
         }
@@ -64,31 +69,36 @@ pub async fn work(engine: &Engine, scope: &Scope, concurrency: usize, stop: impl
     tokio::time::timeout(DRAIN, drain).await.ok();
 }
 
-fn top_up<F>(engine: &Engine, passes: &mut FuturesUnordered<F>, concurrency: usize, pass: impl Fn(TaskKey) -> F) {
+fn top_up<F>(
+    engine: &Engine,
+    reconciles: &mut FuturesUnordered<F>,
+    concurrency: usize,
+    reconcile: impl Fn(TaskKey) -> F,
+) {
     let (mut cache, now) = (engine.cache(), engine.host.now());
-    while passes.len() < concurrency
+    while reconciles.len() < concurrency
         && let Some(key) = cache.queue.next(now)
     {
-        passes.push(pass(key));
+        reconciles.push(reconcile(key));
     }
 }
 
-async fn pass(engine: &Engine, key: TaskKey) {
+async fn reconcile(engine: &Engine, key: TaskKey) {
     let start = Instant::now();
     let (namespace, task) = (&*key.namespace, &*key.name);
     let result = match engine.host.health.supervise(&key, engine.reconcile(&key)).await {
         Ok(()) => Reconciled::Ok,
-        Err(failure @ (Failure::Conflict | Failure::Exists | Failure::NotFound)) => {
-            debug!(namespace, task, "will try again: {failure}");
+        Err(error) if matches!(error.failure, Failure::Conflict | Failure::Exists | Failure::NotFound) => {
+            debug!(namespace, task, "will try again: {error}");
             Reconciled::Conflict
         }
-        Err(failure) => {
-            warn!(namespace, task, "will try again: {failure}");
+        Err(error) => {
+            warn!(namespace, task, "will try again: {error}");
             Reconciled::Error
         }
     };
     engine.host.metrics.reconciled(result, start.elapsed());
-    // A pass may be long and need no I/O, and a row of those must not keep the sockets waiting.
+    // A reconcile may be long and need no I/O, and a row of those must not keep the sockets waiting.
     tokio::task::yield_now().await;
 }
 
@@ -96,16 +106,16 @@ async fn pass(engine: &Engine, key: TaskKey) {
 pub fn census(engine: &Engine) -> Census {
     let cache = engine.cache();
     let mut census = Census {
-        running_jobs: cache.running_jobs() as u64,
+        running_jobs: cache.store.running_jobs() as u64,
         queue_depth: cache.queue.depth() as u64,
         ..Census::default()
     };
     for task in cache.tasks() {
-        let standing = &task.standing;
-        *census.tasks.entry(standing.phase.unwrap_or(Phase::Waiting)).or_default() += 1;
-        census.stalled += u64::from(standing.stalled);
-        if standing.scheduled {
-            let last_success = standing.last_success.as_ref().map(|success| success.at);
+        let summary = &task.summary;
+        *census.tasks.entry(summary.phase.unwrap_or(Phase::Waiting)).or_default() += 1;
+        census.stalled += u64::from(summary.is_stalled);
+        if summary.has_schedule {
+            let last_success = summary.last_success.as_ref().map(|success| success.at);
             census.scheduled.push((task.key.namespace.to_string(), task.key.name.to_string(), last_success));
         }
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{containers_mut, job::DO_NOT_DISRUPT};
+use super::{job::DO_NOT_DISRUPT, json::containers_mut};
 use crate::api::keys;
 
 /// One thing that Baton adds.

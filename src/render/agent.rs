@@ -1,10 +1,15 @@
-//! Adds the agent to the pod of a command that has outputs.
+//! Adds the agent to the pod of a command that has file outputs.
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{
+    Capabilities, Container, EnvVar, ExecAction, Lifecycle, LifecycleHandler, PodSpec, SeccompProfile, SecurityContext,
+    VolumeMount,
+};
 
-use super::agent_size::{self, Appetite};
-use crate::agent::layout::{self, ROOT};
-use crate::api::keys::{AGENT_CONTAINER, PULL_CONTAINER};
+use super::volumes;
+use crate::{
+    agent::layout::{self, ROOT},
+    api::keys::{AGENT_CONTAINER, PULL_CONTAINER},
+};
 
 /// The entry of the input Secret that holds the attempt's key, as 32 raw bytes.
 pub const KEY_ENTRY: &str = "baton.seal-key";
@@ -26,106 +31,120 @@ pub struct AgentImage {
 /// Makes the container [`AGENT_CONTAINER`] report these outputs, in a PodSpec whose only container is `main`.
 ///
 /// A `command` is wrapped. An image's own entrypoint is not known here, so it gets the slower native sidecar.
-pub fn attach(pod_spec: &mut Value, outputs: &[&str], input_secret: &str, agent: &AgentImage) {
-    let names = outputs.join(",");
-    let key = json!({"secretName": input_secret, "items": [{"key": KEY_ENTRY, "path": layout::KEY_FILE}]});
-    list(pod_spec, "volumes")
-        .extend([memory_volume(layout::OUTPUTS), json!({"name": volume_name(layout::KEY_FOLDER), "secret": key})]);
-    for container in super::containers_mut(pod_spec) {
-        list(container, "env").insert(0, json!({"name": "BATON_OUTPUTS", "value": path(layout::OUTPUTS)}));
-        list(container, "volumeMounts").push(mount(layout::OUTPUTS, Access::Write));
+pub fn attach(pod: &mut PodSpec, outputs: &[&str], input_secret: &str, image: &AgentImage) {
+    let key_file = vec![(KEY_ENTRY.into(), layout::KEY_FILE.into())];
+    pod.volumes.get_or_insert_default().extend([
+        volumes::in_memory(&volume_name(layout::OUTPUTS)),
+        volumes::from_secret(&volume_name(layout::KEY_FOLDER), input_secret, key_file, None),
+    ]);
+    let folder = EnvVar { name: "BATON_OUTPUTS".into(), value: Some(path(layout::OUTPUTS)), value_from: None };
+    for container in pod.init_containers.iter_mut().flatten().chain(&mut pod.containers) {
+        container.env.get_or_insert_default().insert(0, folder.clone());
+        container.volume_mounts.get_or_insert_default().push(writable(layout::OUTPUTS));
     }
-    if pod_spec["containers"][0]["command"][0].is_string() {
-        wrap(pod_spec, &names, agent);
-    } else {
-        add_sidecar(pod_spec, &names, agent);
+    let (user, outputs) = (User::of_main(pod), outputs.join(","));
+    match pod.containers[0].command.as_ref().is_some_and(|command| !command.is_empty()) {
+        true => wrap(pod, &outputs, image, user),
+        false => add_sidecar(pod, &outputs, image, user),
     }
-    agent_size::fit(pod_spec, &[], Appetite::Usual);
 }
 
-/// The kubelet starts containers in order and waits for `postStart`, so the copy is there when `main` starts.
-fn wrap(pod: &mut Value, names: &str, agent: &AgentImage) {
-    let mut relay = container(pod, agent, user(pod).unwrap_or(NON_ROOT));
-    relay["command"] = json!([AGENT, "relay", ROOT]);
-    relay["lifecycle"] = json!({"postStart": {"exec": {"command": [AGENT, "install", ROOT]}}});
-    relay["volumeMounts"] = json!([mount(layout::SHARED, Access::Write)]);
+/// Runs the command under a copy of the agent, which hands the outputs to a relay container.
+///
+/// The relay's `postStart` hook makes that copy. The kubelet starts containers in order and waits for the hook, so the
+/// copy is there when `main` starts.
+fn wrap(pod: &mut PodSpec, outputs: &str, image: &AgentImage, user: User) {
+    let main = &mut pod.containers[0];
+    main.command.get_or_insert_default().splice(..0, strings([&layout::wrapper(), "run", ROOT, outputs]));
+    main.volume_mounts.get_or_insert_default().extend([read_only(layout::SHARED), read_only(layout::KEY_FOLDER)]);
 
-    let main = &mut pod["containers"][0];
-    let wrapper = layout::wrapper();
-    list(main, "command").splice(..0, [&wrapper, "run", ROOT, names].map(Value::from));
-    list(main, "volumeMounts").extend([mount(layout::SHARED, Access::Read), mount(layout::KEY_FOLDER, Access::Read)]);
-
+    let agent = container(image, user.uid.unwrap_or(NON_ROOT), user);
     // The kubelet goes on to `main` even if it cannot pull the relay's image. Such a pod is replaced, which must not
     // run the command's init containers twice, so they wait for the image.
-    if pod.get("initContainers").is_some() {
-        let mut pull = container(pod, agent, user(pod).unwrap_or(NON_ROOT));
-        pull["name"] = PULL_CONTAINER.into();
-        pull["command"] = json!([AGENT, "exit", ROOT]);
-        list(pod, "initContainers").insert(0, pull);
+    if let Some(init_containers) = &mut pod.init_containers {
+        let command = Some(strings([AGENT, "exit", ROOT]));
+        init_containers.insert(0, Container { name: PULL_CONTAINER.into(), command, ..agent.clone() });
     }
-    list(pod, "volumes").push(memory_volume(layout::SHARED));
-    list(pod, "containers").insert(0, relay);
+    let install = ExecAction { command: Some(strings([AGENT, "install", ROOT])) };
+    let post_start = Some(LifecycleHandler { exec: Some(install), ..LifecycleHandler::default() });
+    let relay = Container {
+        command: Some(strings([AGENT, "relay", ROOT])),
+        lifecycle: Some(Lifecycle { post_start, ..Lifecycle::default() }),
+        volume_mounts: Some(vec![writable(layout::SHARED)]),
+        ..agent
+    };
+    pod.containers.insert(0, relay);
+    pod.volumes.get_or_insert_default().push(volumes::in_memory(&volume_name(layout::SHARED)));
 }
 
 /// Sidecars are stopped in reverse order, so the first one sees what all others wrote.
-fn add_sidecar(pod: &mut Value, names: &str, agent: &AgentImage) {
-    let unnamed = if setting(pod, "runAsNonRoot") == true { NON_ROOT } else { 0 };
-    let uid = user(pod).unwrap_or(unnamed);
-    let mut sidecar = container(pod, agent, uid);
-    sidecar["command"] = json!([AGENT, "watch", ROOT, names]);
-    sidecar["restartPolicy"] = json!("Always");
-    sidecar["volumeMounts"] = json!([mount(layout::OUTPUTS, Access::Read), mount(layout::KEY_FOLDER, Access::Read)]);
-    if uid == 0 {
-        // The image may run as any user, and keep its files to itself.
-        sidecar["securityContext"]["capabilities"]["add"] = json!(["DAC_OVERRIDE"]);
-    }
-    list(pod, "initContainers").insert(0, sidecar);
+fn add_sidecar(pod: &mut PodSpec, outputs: &str, image: &AgentImage, user: User) {
+    let uid = user.uid.unwrap_or(if user.is_non_root { NON_ROOT } else { 0 });
+    let sidecar = Container {
+        command: Some(strings([AGENT, "watch", ROOT, outputs])),
+        restart_policy: Some("Always".into()),
+        volume_mounts: Some(vec![read_only(layout::OUTPUTS), read_only(layout::KEY_FOLDER)]),
+        ..container(image, uid, user)
+    };
+    let sidecar = if uid == 0 { reading_any_file(sidecar) } else { sidecar };
+    pod.init_containers.get_or_insert_default().insert(0, sidecar);
 }
 
-fn container(pod: &Value, agent: &AgentImage, uid: i64) -> Value {
-    let mut container = json!({
-        "name": AGENT_CONTAINER,
-        "image": agent.image,
-        "terminationMessagePath": path(layout::MESSAGE),
-        "securityContext": {
-            "runAsUser": uid,
-            "runAsGroup": setting(pod, "runAsGroup").as_i64().unwrap_or(NON_ROOT),
-            "runAsNonRoot": uid != 0,
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    });
-    if let Some(policy) = &agent.pull_policy {
-        container["imagePullPolicy"] = json!(policy);
-    }
+/// Where the Task names no user, the image may run as any, and keep its files to itself.
+fn reading_any_file(mut container: Container) -> Container {
+    let capabilities = container.security_context.get_or_insert_default().capabilities.get_or_insert_default();
+    capabilities.add = Some(strings(["DAC_OVERRIDE"]));
     container
 }
 
-fn user(pod: &Value) -> Option<i64> {
-    setting(pod, "runAsUser").as_i64()
+/// The agent's container without a command. Its resources are set later: see `agent_size.rs`.
+fn container(image: &AgentImage, uid: i64, user: User) -> Container {
+    let security_context = SecurityContext {
+        run_as_user: Some(uid),
+        run_as_group: Some(user.gid.unwrap_or(NON_ROOT)),
+        run_as_non_root: Some(uid != 0),
+        allow_privilege_escalation: Some(false),
+        read_only_root_filesystem: Some(true),
+        capabilities: Some(Capabilities { add: None, drop: Some(strings(["ALL"])) }),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+        ..SecurityContext::default()
+    };
+    Container {
+        name: AGENT_CONTAINER.into(),
+        image: Some(image.image.clone()),
+        image_pull_policy: image.pull_policy.clone(),
+        termination_message_path: Some(path(layout::MESSAGE)),
+        security_context: Some(security_context),
+        ..Container::default()
+    }
 }
 
-/// A field of the security context that holds for `main`.
-fn setting<'a>(pod: &'a Value, field: &str) -> &'a Value {
-    let own = &pod["containers"][0]["securityContext"][field];
-    if own.is_null() { &pod["securityContext"][field] } else { own }
+/// Who `main` runs as, as far as its own security context or the pod's says.
+#[derive(Clone, Copy)]
+struct User {
+    uid: Option<i64>,
+    gid: Option<i64>,
+    is_non_root: bool,
 }
 
-#[derive(PartialEq)]
-enum Access {
-    Read,
-    Write,
+impl User {
+    fn of_main(pod: &PodSpec) -> Self {
+        let of_main = pod.containers[0].security_context.clone().unwrap_or_default();
+        let of_pod = pod.security_context.clone().unwrap_or_default();
+        Self {
+            uid: of_main.run_as_user.or(of_pod.run_as_user),
+            gid: of_main.run_as_group.or(of_pod.run_as_group),
+            is_non_root: of_main.run_as_non_root.or(of_pod.run_as_non_root) == Some(true),
+        }
+    }
 }
 
-fn mount(folder: &str, access: Access) -> Value {
-    json!({"name": volume_name(folder), "mountPath": path(folder), "readOnly": access == Access::Read})
+fn writable(folder: &str) -> VolumeMount {
+    volumes::writable_mount(&volume_name(folder), &path(folder))
 }
 
-/// In memory like a Secret's volume, so that no value reaches the node's disk.
-fn memory_volume(folder: &str) -> Value {
-    json!({"name": volume_name(folder), "emptyDir": {"medium": "Memory"}})
+fn read_only(folder: &str) -> VolumeMount {
+    volumes::read_only_mount(&volume_name(folder), &path(folder))
 }
 
 fn volume_name(folder: &str) -> String {
@@ -136,20 +155,13 @@ fn path(name: &str) -> String {
     format!("{ROOT}/{name}")
 }
 
-/// The list in a field, made if there is none.
-fn list<'a>(object: &'a mut Value, field: &str) -> &'a mut Vec<Value> {
-    if !object[field].is_array() {
-        object[field] = json!([]);
-    }
-    match &mut object[field] {
-        Value::Array(items) => items,
-        _ => unreachable!("the field was just made a list"),
-    }
+fn strings<const N: usize>(words: [&str; N]) -> Vec<String> {
+    words.map(String::from).into()
 }
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::core::v1::PodSpec;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -157,21 +169,10 @@ mod tests {
     fn attached(mut pod: Value, mut main: Value) -> Value {
         main["name"] = json!("main");
         pod["containers"] = json!([main]);
-        attach(
-            &mut pod,
-            &["a", "b"],
-            "input",
-            &AgentImage { image: "baton".into(), pull_policy: Some("Never".into()) },
-        );
-        pod
-    }
-
-    #[test]
-    fn all_that_is_added_is_a_field_of_a_pod_spec() {
-        for main in [json!({}), json!({"command": ["true"]})] {
-            let pod = attached(json!({}), main);
-            assert_eq!(json!(serde_json::from_value::<PodSpec>(pod.clone()).unwrap()), pod);
-        }
+        let mut pod = serde_json::from_value(pod).unwrap();
+        let image = AgentImage { image: "baton".into(), pull_policy: Some("Never".into()) };
+        attach(&mut pod, &["a", "b"], "input", &image);
+        json!(pod)
     }
 
     fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::{api::core::v1::LimitRangeItem, apimachinery::pkg::api::resource::Quantity};
 use serde_json::Value;
 
-use super::entries;
+use super::json::{containers_mut, entries};
 use crate::{api::keys, spec::syntax};
 
 /// A quantity in thousandths, which is how Kubernetes compares them.
@@ -40,7 +40,7 @@ pub fn fit(pod: &mut Value, ranges: &[LimitRangeItem], appetite: Appetite) {
             }
         }
     }
-    for container in super::containers_mut(pod).filter(|container| is_agent(container)) {
+    for container in containers_mut(pod).filter(|container| is_agent(container)) {
         container["resources"] = resources.clone();
     }
 }

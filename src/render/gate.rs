@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use super::push;
+use super::json::push;
 use crate::api::keys;
 
 /// Puts a pod's spec behind the gate.

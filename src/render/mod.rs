@@ -3,38 +3,28 @@
 pub mod additions;
 pub mod agent;
 pub mod agent_size;
-mod bundle;
 mod gate;
+mod input_secret;
 mod job;
+mod job_input;
 pub mod job_status;
+mod json;
 mod owner;
 pub mod pod;
+mod pod_spec;
 mod report;
 pub mod script;
+mod secret_or_config_map;
 pub mod stop_hook;
+mod variables;
+mod volumes;
+mod workspace;
 
-pub use bundle::{Bundle, Data};
-pub use job::{Attempt, Delivered, MAX_INPUT_BYTES, Options, Rendered, claim};
+pub use input_secret::{MAX_INPUT_BYTES, seal_key};
+pub use job::{Rendered, job};
+pub use job_input::{Delivered, JobInput, Options};
+pub use json::entries;
 pub use owner::{Owner, is_job_name, record_name};
 pub use report::{CommandReport, Report};
-use serde_json::Value;
-
-/// Appends to a list that may be absent.
-fn push(list: &mut Value, entry: Value) {
-    match list {
-        Value::Array(entries) => entries.push(entry),
-        _ => *list = Value::Array(vec![entry]),
-    }
-}
-
-/// The entries of a list that may be absent.
-pub fn entries(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// The containers and init containers of a PodSpec.
-fn containers_mut(pod: &mut Value) -> impl Iterator<Item = &mut Value> {
-    let fields = pod.as_object_mut().into_iter().flatten();
-    let lists = fields.filter(|(field, _)| ["initContainers", "containers"].contains(&field.as_str()));
-    lists.filter_map(|(_, list)| list.as_array_mut()).flatten()
-}
+pub use secret_or_config_map::{Data, SecretOrConfigMap};
+pub use workspace::workspace_claim;

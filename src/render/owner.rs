@@ -9,7 +9,7 @@ use data_encoding::BASE32_DNSSEC;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 
-use super::Data;
+use super::secret_or_config_map::Data;
 use crate::{
     api::{
         Kind,
@@ -37,11 +37,11 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// The Job of one launch. The record's key goes into it, so nobody can take the name first.
-    pub fn job_name(&self, key: &[u8; 32], run: u32, command: &str, index: Option<u32>, launch: u32) -> String {
+    /// The name of a Job. The record's key goes into it, so nobody can take the name first.
+    pub fn job_name(&self, key: &[u8; 32], run: u32, command: &str, index: Option<u32>, job_number: u32) -> String {
         let item = item_suffix(index);
-        let unique = digest::keyed(key, &[b"job", format!("{run}/{command}/{item}/{launch}").as_bytes()]);
-        self.name(run, command, &job_suffix(index, launch), unique)
+        let unique = digest::keyed(key, &[b"job", format!("{run}/{command}/{item}/{job_number}").as_bytes()]);
+        self.name(run, command, &job_suffix(index, job_number), unique)
     }
 
     /// The input Secret of a Job. Other content gets another name, so the name also proves the content.
@@ -124,8 +124,8 @@ impl Owner {
 }
 
 /// Whether a name begins as that of this Job would. Labels that do not pass this have been edited.
-pub fn is_job_name(name: &str, task: &str, run: u32, command: &str, index: Option<u32>, launch: u32) -> bool {
-    let start = readable(task, run, command, &job_suffix(index, launch));
+pub fn is_job_name(name: &str, task: &str, run: u32, command: &str, index: Option<u32>, job_number: u32) -> bool {
+    let start = readable(task, run, command, &job_suffix(index, job_number));
     name.strip_prefix(&start).is_some_and(|rest| rest.len() == UNIQUE + CHECK)
 }
 
@@ -133,8 +133,8 @@ fn item_suffix(index: Option<u32>) -> String {
     index.map(|index| format!("-{index}")).unwrap_or_default()
 }
 
-fn job_suffix(index: Option<u32>, launch: u32) -> String {
-    let again = if launch > 1 { format!("-r{}", launch - 1) } else { String::new() };
+fn job_suffix(index: Option<u32>, job_number: u32) -> String {
+    let again = if job_number > 1 { format!("-r{}", job_number - 1) } else { String::new() };
     item_suffix(index) + &again
 }
 
@@ -165,12 +165,14 @@ mod tests {
         let owners = [owner(long('a')), owner(long('b')), owner("v1.2.3".into())];
         let mut names = BTreeSet::new();
         for (position, owner) in owners.iter().enumerate() {
-            for (command, index, launch) in [('a', None, 1), ('b', None, 1), ('a', Some(9999), 1000), ('a', None, 2)] {
-                let name = owner.job_name(&[position as u8; 32], u32::MAX, &long(command), index, launch);
+            for (command, index, job_number) in
+                [('a', None, 1), ('b', None, 1), ('a', Some(9999), 1000), ('a', None, 2)]
+            {
+                let name = owner.job_name(&[position as u8; 32], u32::MAX, &long(command), index, job_number);
                 assert_eq!(syntax::dns_label(&name), Ok(()), "{name}");
                 assert!(owner.owns(&name) && !owners[(position + 1) % 3].owns(&name));
                 assert!(!owner.owns(&format!("{name}-copy")) && !owner.owns(&format!("my-{name}")));
-                let describes = |run| is_job_name(&name, &owner.name, run, &long(command), index, launch);
+                let describes = |run| is_job_name(&name, &owner.name, run, &long(command), index, job_number);
                 assert!(describes(u32::MAX) && !describes(1));
                 assert!(names.insert(name));
             }

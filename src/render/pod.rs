@@ -6,7 +6,10 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
-use super::{containers_mut, gate, push};
+use super::{
+    gate,
+    json::{containers_mut, push},
+};
 use crate::api::{Kind, keys};
 
 /// The pod for the Job of this name and UID. It has the Job's name, so a second one cannot exist beside it.

@@ -3,7 +3,7 @@
 //! A program may exit with 0 on TERM, and after some evictions nothing in its pod then tells that from a success.
 //! The kubelet runs this hook before it sends TERM, and the hook adds a line to `main`'s termination message.
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{Container, ExecAction, Lifecycle, LifecycleHandler};
 
 use super::script::file_name;
 use crate::agent::layout::{self, STOP_MARK, TERMINATION_LOG};
@@ -12,17 +12,19 @@ use crate::agent::layout::{self, STOP_MARK, TERMINATION_LOG};
 const SHELL: &str = "sh";
 
 /// Gives `main` the hook.
-pub fn attach(main: &mut Value) {
+pub fn attach(main: &mut Container) {
     let wrapper = layout::wrapper();
-    let program = main["command"][0].as_str().unwrap_or_default();
+    let program = main.command.iter().flatten().next().map_or("", String::as_str);
     let command = if program == wrapper {
-        json!([wrapper, "mark-stop", layout::ROOT])
+        vec![wrapper, "mark-stop".into(), layout::ROOT.into()]
     } else {
         // A shell that starts `main` is there whatever `PATH` says. Variables are not expanded in a hook.
         let shell = if is_shell(program) && !program.contains('$') { program } else { SHELL };
-        json!([shell, "-c", format!("echo {STOP_MARK} >>{TERMINATION_LOG}")])
+        vec![shell.into(), "-c".into(), format!("echo {STOP_MARK} >>{TERMINATION_LOG}")]
     };
-    main["lifecycle"] = json!({"preStop": {"exec": {"command": command}}});
+    let pre_stop =
+        LifecycleHandler { exec: Some(ExecAction { command: Some(command) }), ..LifecycleHandler::default() };
+    main.lifecycle = Some(Lifecycle { pre_stop: Some(pre_stop), ..Lifecycle::default() });
 }
 
 /// Whether a container with this command certainly has the program of its hook: it is started by the same one.

@@ -146,7 +146,7 @@ fn check(sim: &Sim, name: &str, undisturbed: bool) {
         }
         // Only a Job that is deleted before it has made its pod, or just as a command without a hook ends,
         // leaves nothing to go by.
-        let last_ran = starts.iter().any(|start| start.attempt == state.tries.attempts);
+        let last_ran = starts.iter().any(|start| start.attempt == state.attempts.count);
         let is_close_call = state.message.contains("nothing tells") && starts.iter().all(|it| !it.surely_runs_hooks);
         assert!(state.reason != Some(Reason::JobLost) || !last_ran || is_close_call, "a result is lost: {context}");
         let successes = starts.iter().filter(|start| start.succeeded()).count();

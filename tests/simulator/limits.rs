@@ -98,7 +98,7 @@ fn a_pod_that_never_starts_is_replaced_twenty_times() {
     for replaced in 0..=20 {
         sim.run_for(70);
         let command = &sim.status("t").commands["a"];
-        assert_eq!((command.tries.attempts, command.tries.replaced, command.phase.is_final()), (1, replaced, false));
+        assert_eq!((command.attempts.count, command.attempts.replaced, command.phase.is_final()), (1, replaced, false));
         let pods: Vec<_> = sim.server().all("Pod").map(key_of).collect();
         pods.iter().for_each(|pod| sim.server().delete(pod));
     }

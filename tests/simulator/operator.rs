@@ -113,8 +113,8 @@ impl Operator {
             passes: vec![],
         };
         (0..WATCHED.len()).for_each(|watch| operator.relist(watch));
-        NAMESPACES.iter().for_each(|namespace| operator.reconciler.cache().admit(namespace, true));
-        operator.reconciler.cache().serve(None);
+        NAMESPACES.iter().for_each(|namespace| operator.reconciler.cache().namespace_selected(namespace, true));
+        operator.reconciler.cache().namespace_listed(None);
         operator
     }
 
@@ -122,12 +122,12 @@ impl Operator {
     pub fn relist(&self, watch: usize) {
         let (mut server, mut cache) = (self.reconciler.api.server.borrow_mut(), self.reconciler.cache());
         server.events[watch].clear();
-        let mut unseen = cache.unseen(&KINDS[watch], None);
+        let mut unseen = cache.store.known(&KINDS[watch], None);
         for (uid, json) in server.watched(WATCHED[watch]) {
             unseen.remove(uid);
             take(&mut cache, watch, json, false);
         }
-        cache.vanished(unseen);
+        cache.missing_from_list(unseen);
         cache.kind_changed(&KINDS[watch]);
     }
 

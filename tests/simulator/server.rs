@@ -274,12 +274,12 @@ impl Server {
                     .take_if(|kind| *kind == key.0)
                     .map_or(Ok(created), |_| Err(Failure::Unsure("lost".into())))?
             }
-            Verb::Check(object) => self.prepare(object.clone())?,
+            Verb::DryRun(object) => self.prepare(object.clone())?,
             Verb::Replace(new) => self.update(&key, |object| *object = new.clone())?,
             Verb::Merge(patch) => self.update(&key, |object| merge(object, patch))?,
-            Verb::Release(finalizer) => self.update(&key, |object| remove_finalizer(object, finalizer))?,
+            Verb::RemoveFinalizer(finalizer) => self.update(&key, |object| remove_finalizer(object, finalizer))?,
             Verb::MergeStatus(patch) => self.update_job_status(&key, patch)?,
-            Verb::Ungate { uid, signature } => self.update(&key, |pod| {
+            Verb::RemoveGate { uid, signature } => self.update(&key, |pod| {
                 merge(&mut pod["metadata"], &json!({"uid": uid, "annotations": {"baton.run/permit": signature}}));
                 let others =
                     list(&pod["spec"]["schedulingGates"]).iter().filter(|gate| gate["name"] != "baton.run/once");

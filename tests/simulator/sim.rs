@@ -332,17 +332,17 @@ impl Sim {
 
     /// How many pods the operator's cache holds, gone or not.
     pub fn remembered_pods(&self) -> usize {
-        self.operator.reconciler.cache().unseen(&Kind::POD, None).len()
+        self.operator.reconciler.cache().store.known(&Kind::POD, None).len()
     }
 
     /// Takes the namespace of the Tasks into the scope of the operator's selector, or out of it.
     pub fn admit(&mut self, admitted: bool) {
-        self.operator.reconciler.cache().admit("ns", admitted);
+        self.operator.reconciler.cache().namespace_selected("ns", admitted);
     }
 
     /// Tells the operator that it is about to be stopped.
     pub fn wind_up(&self) {
-        self.operator.reconciler.wind_up();
+        self.operator.reconciler.prepare_shutdown();
     }
 
     pub fn has_event(&self, part: &str) -> bool {

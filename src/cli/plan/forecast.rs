@@ -7,14 +7,18 @@ use serde::Serialize;
 
 use super::edits::{self, Edit};
 use crate::{
-    api::{Cause, ConcurrencyPolicy, Outcome, Phase, RerunOn, Task, TaskSpec, TaskStatus, Trigger},
+    api::{Cause, ConcurrencyPolicy, Dependency, Outcome, Phase, RerunOn, Task, TaskSpec, TaskStatus, Trigger},
     cli::{
         manifest::Manifest,
         order::{Id, Order},
         remote,
         view::{text::few, tree},
     },
-    plan::{dependencies, requests, trigger},
+    plan::{
+        requests, task_summary, trigger,
+        upstream::{self, Unsatisfied},
+        world::allows_dependents,
+    },
     spec::{self, digest, sources},
 };
 
@@ -171,38 +175,44 @@ impl Forecast<'_> {
         }
         for dependency in spec::dependencies(spec) {
             let name = tree::dependency(id, &dependency);
-            let Some(target) = id.target(&dependency) else {
-                notes.push(format!("once {name} is ready"));
-                continue;
-            };
-            let (other, status) = (self.specs.get(&target), self.world.live.get(&target).map(remote::status));
-            let is_coming = self.steps.contains_key(&target) || self.marked.contains(&target);
-            let success = status.and_then(|status| status.last_success.as_ref());
-            let their_params = || match success.filter(|_| !is_coming) {
-                Some(success) => success.params.clone(),
-                None => other.map(|other| digest::shown_params(&other.params)).unwrap_or_default(),
-            };
-            let is_allowed =
-                |it: &TaskSpec| dependencies::admits(&target.namespace, &it.allow_dependents_from, &id.namespace);
-            let trouble = match (other, dependencies::differing(spec, &dependency, their_params)) {
-                (None, _) if self.world.closed.contains(&target.namespace) => "cannot be read from here".into(),
-                (None, _) => "does not exist".into(),
-                (Some(other), _) if !is_allowed(other) => "does not allow dependents from this namespace".into(),
-                (_, Some(param)) => format!("has another {param}"),
-                _ => match status.and_then(|status| status.phase) {
-                    _ if is_coming || success.is_some() && other.is_some_and(|it| it.trigger() == Trigger::Once) => {
-                        continue;
-                    }
-                    Some(Phase::Succeeded) => continue,
-                    Some(phase) => format!("is {phase:?}"),
-                    None => "has not run".into(),
-                },
-            };
-            notes.push(format!("waits for {name}, which {trouble}"));
+            match id.target(&dependency) {
+                None => notes.push(format!("once {name} is ready")),
+                Some(target) => {
+                    let obstacle = self.obstacle(id, spec, &dependency, &target);
+                    notes.extend(obstacle.map(|obstacle| format!("waits for {name}, which {obstacle}")));
+                }
+            }
         }
         let gates = few(spec.commands.iter().filter(|command| command.approval).map(|command| &command.name));
         notes.extend((!gates.is_empty()).then(|| format!("pauses for approval of {gates}")));
         notes
+    }
+
+    /// Why the Task `target` would not satisfy a dependency of the Task `id`, even after the plan's other runs.
+    fn obstacle(&self, id: &Id, spec: &TaskSpec, dependency: &Dependency, target: &Id) -> Option<String> {
+        let Some(target_spec) = self.specs.get(target) else {
+            let is_closed = self.world.closed.contains(&target.namespace);
+            return Some(if is_closed { "cannot be read from here" } else { "does not exist" }.into());
+        };
+        if !allows_dependents(&target.namespace, &target_spec.allow_dependents_from, &id.namespace) {
+            return Some("does not allow dependents from this namespace".into());
+        }
+        let will_succeed = self.steps.contains_key(target) || self.marked.contains(target);
+        let summary = self.world.live.get(target).filter(|_| !will_succeed).map(|task| {
+            let (uid, generation) = (task.uid().unwrap_or_default(), task.metadata.generation.unwrap_or_default());
+            task_summary::of(&uid, generation, task.annotations(), remote::status(task))
+        });
+        let success = summary.as_ref().and_then(|summary| summary.last_success.as_ref());
+        let params = success.map_or_else(|| digest::shown_params(&target_spec.params), |it| it.params.clone());
+        if let Some(param) = upstream::unmatched_param(spec, dependency, &params) {
+            return Some(format!("has another {param}"));
+        }
+        let Some(summary) = summary else { return (!will_succeed).then(|| "has not run".into()) };
+        match (upstream::usable_success(&summary, target_spec.trigger()).err()?, summary.phase) {
+            (Unsatisfied::Busy, Some(Phase::Succeeded)) => Some("is about to run".into()),
+            (_, Some(phase)) => Some(format!("is {phase:?}")),
+            (_, None) => Some("has not run".into()),
+        }
     }
 
     /// Whether another Task's outputs change is known only once it has run.
@@ -226,7 +236,7 @@ fn at_rest(spec: &TaskSpec, status: &TaskStatus, is_changed: bool) -> &'static s
         _ if status.journal.past_unknown => "its record is damaged, so only a request starts it",
         (Trigger::Manual, _) if spec.schedule.is_some() => "it runs on its schedule, never on an edit",
         (Trigger::Manual, _) => "it runs on request, never on an edit",
-        (Trigger::Once, _) if status.last_success.is_some() => "it runs once, and has succeeded",
+        (trigger, _) if trigger.is_used_up(status.last_success.is_some()) => "it runs once, and has succeeded",
         (Trigger::OnParamChange, _) => "its params are the same",
         (_, Some(None)) => "the run that is going does this work",
         (_, Some(Some(Outcome::Failed | Outcome::Cancelled))) if is_changed => {

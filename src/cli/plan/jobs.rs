@@ -5,14 +5,14 @@ use serde_json::Value;
 use crate::{
     api::{Command, Outcome, Task},
     cli::{manifest::Manifest, remote, view::text},
-    render::{Attempt, Delivered, Options, Owner, Report, agent::AgentImage},
+    render::{self, Delivered, JobInput, Options, Owner, Report, agent::AgentImage},
     spec::{Item, listed_count, listed_item},
 };
 
 const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
 
 /// The first attempt at each command and listed item. The ends of the names differ from the real ones.
-pub fn of(manifest: &Manifest, live: Option<&Task>, agent_image: &str) -> Vec<Value> {
+pub fn of(manifest: &Manifest, live: Option<&Task>, agent_image: &str) -> serde_json::Result<Vec<Value>> {
     let compiled = &manifest.compiled;
     let unborn = || Owner { name: manifest.id.name.replace('*', "xxxxx"), id: NO_UID.into() };
     let owner = live.map_or_else(unborn, remote::owner);
@@ -25,7 +25,7 @@ pub fn of(manifest: &Manifest, live: Option<&Task>, agent_image: &str) -> Vec<Va
     for command in compiled.order.iter().map(|&index| &compiled.steps[index].command) {
         let inputs = inputs(&owner.name, command);
         for item in items(command) {
-            let attempt = Attempt {
+            let input = JobInput {
                 owner: &owner,
                 uid: live.and_then(|task| task.metadata.uid.as_deref()).unwrap_or(NO_UID),
                 namespace: &manifest.id.namespace,
@@ -34,7 +34,7 @@ pub fn of(manifest: &Manifest, live: Option<&Task>, agent_image: &str) -> Vec<Va
                 key: &[0; 32],
                 run,
                 attempt: 1,
-                launch: 1,
+                job_number: 1,
                 item: item.as_ref(),
                 inputs: &inputs,
                 fingerprint: "",
@@ -42,12 +42,12 @@ pub fn of(manifest: &Manifest, live: Option<&Task>, agent_image: &str) -> Vec<Va
                 report: command.run_on.is_handler().then_some(&report),
                 claim: claim.as_deref(),
             };
-            let mut job = attempt.render(&options).job;
+            let mut job = render::job(&input, &options)?.job;
             job["metadata"]["namespace"] = manifest.id.namespace.clone().into();
             jobs.push(job);
         }
     }
-    jobs
+    Ok(jobs)
 }
 
 fn inputs(task: &str, command: &Command) -> Vec<Delivered> {

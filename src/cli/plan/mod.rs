@@ -54,9 +54,8 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     match (args.render, args.output) {
         (true, format) => {
             lines(&entries, &cluster.namespace).iter().for_each(|line| text::note(console::strip_ansi_codes(line)));
-            let jobs: Vec<_> =
-                manifests.iter().flat_map(|it| jobs::of(it, world.live.get(&it.id), &args.agent_image)).collect();
-            text::print_objects(&jobs, format)?;
+            let jobs = manifests.iter().map(|it| jobs::of(it, world.live.get(&it.id), &args.agent_image));
+            text::print_objects(&jobs.collect::<Result<Vec<_>, _>>()?.concat(), format)?;
         }
         (false, Some(format)) => format.print(&json!({"wouldRun": running, "tasks": entries}))?,
         (false, None) => text::print(lines(&entries, &cluster.namespace))?,

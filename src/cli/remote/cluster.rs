@@ -10,7 +10,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::{api::Kind, render::Bundle};
+use crate::{api::Kind, render::SecretOrConfigMap};
 
 /// The API server's own limit for a request is one minute.
 pub const DEADLINE: Duration = Duration::from_secs(65);
@@ -73,9 +73,9 @@ impl Cluster {
     }
 
     /// A Secret or ConfigMap, if it exists.
-    pub async fn bundle(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Bundle>> {
+    pub async fn bundle(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<SecretOrConfigMap>> {
         let json: Option<Box<serde_json::value::RawValue>> = self.get(kind, namespace, name).await?;
-        Ok(json.map(|json| Bundle::parse(kind, json.get().as_bytes())).transpose()?)
+        Ok(json.map(|json| SecretOrConfigMap::parse(kind, json.get().as_bytes())).transpose()?)
     }
 
     /// Says what went wrong, and what to do about it.

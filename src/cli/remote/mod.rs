@@ -18,7 +18,7 @@ use kube::ResourceExt;
 use crate::{
     api::{Kind, Requests, Run, Task, TaskSpec, TaskStatus},
     cli::view::text::hint,
-    plan::{Record, requests},
+    plan::{requests, world::Record},
     render::{Owner, record_name},
     spec::{self, Compiled},
 };

@@ -44,7 +44,7 @@ impl Changes {
                     .zip(state.finished_at)
                     .map(|(from, to)| format!("took {}", span(from, to)))
                     .unwrap_or_default(),
-                if state.tries.attempts > 1 { format!("attempt {}", state.tries.attempts) } else { String::new() },
+                if state.attempts.count > 1 { format!("attempt {}", state.attempts.count) } else { String::new() },
                 state.items.as_ref().map(tally).unwrap_or_default(),
                 because(&look.word, state.reason, &state.message),
             ];

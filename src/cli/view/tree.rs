@@ -192,7 +192,7 @@ impl Picture<'_> {
         let time = state.started_at.map(|start| span(start, state.finished_at.unwrap_or(self.now)));
         let mut details = vec![state.items.as_ref().map(bar).unwrap_or_default(), self.reason(name, state, &look)];
         details.extend(
-            state.tries.retry_at().filter(|at| *at > self.now).map(|at| format!("again in {}", span(self.now, at))),
+            state.attempts.retry_at().filter(|at| *at > self.now).map(|at| format!("again in {}", span(self.now, at))),
         );
         details.extend(state.outputs.iter().map(|(name, value)| clean(&format!("{name}={value}"))));
         details.retain(|detail| !detail.is_empty());
@@ -200,7 +200,7 @@ impl Picture<'_> {
             format!("{stem}{} {}", look.style.apply_to(look.sign), clean(name)),
             look.painted(),
             time.unwrap_or("-".into()),
-            if state.tries.attempts > 0 { state.tries.attempts.to_string() } else { "-".into() },
+            if state.attempts.count > 0 { state.attempts.count.to_string() } else { "-".into() },
             details.join("; "),
         ];
         let rank = match state.phase {

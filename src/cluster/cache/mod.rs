@@ -1,250 +1,346 @@
-//! What the operator knows of the cluster, and which Tasks each change wakes.
+//! What the operator knows of the cluster, and which Tasks to reconcile when that changes.
 //!
-//! Watches feed it, and so do the answers to Baton's own writes. Nothing replaces a newer version
-//! of itself, so a pass never plans from less than the one before it wrote.
+//! Watches feed it, and so do the answers to Baton's own writes. No object is replaced by an older version of itself,
+//! so a plan never starts from less than the plan before it wrote.
+//!
+//! Each part is a type of its own that knows none of the others. [`Cache`] passes each change on to those it concerns.
 
-mod cycles;
 mod fair;
-mod horizon;
-mod indexes;
-mod launches;
+mod graph;
+mod job_cap;
 mod limit_ranges;
+mod locks;
+mod merge;
 mod queue;
-mod records;
-mod scope;
-mod slots;
+mod secret_version;
+mod store;
+mod subscriptions;
 
-use std::{
-    cell::OnceCell,
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashSet};
 
+use jiff::Timestamp;
 pub use limit_ranges::LimitRanges;
 pub use queue::Queue;
+pub use store::{Known, Store};
 
 use super::wire;
 use crate::{
     api::{Kind, Ticket},
-    plan::world::{Interest, Launches, Neighbours, TaskKey, TaskView},
+    plan::world::{Neighbours, PodView, Subscription, TaskKey, TaskView, TrackedJob},
+    render::record_name,
 };
 
 /// The cluster as far as it has been seen.
 #[derive(Default)]
 pub struct Cache {
-    /// The Tasks that need a pass.
+    /// The Tasks, their Jobs and pods, and whether they have a record.
+    pub store: Store,
+    /// The Tasks that need a reconcile.
     pub queue: Queue,
     /// The bounds on containers and pods in each namespace.
     pub limit_ranges: LimitRanges,
-    pub(super) horizon: horizon::Horizon,
-    entries: HashMap<TaskKey, Box<Entry>>,
-    dependents: HashMap<TaskKey, BTreeSet<TaskKey>>,
-    /// The Tasks that are on a cycle, unless that may have changed since it was last asked.
-    cycles: OnceCell<HashSet<TaskKey>>,
-    interested: HashMap<(Arc<str>, Interest), BTreeSet<TaskKey>>,
-    locks: HashMap<(Arc<str>, String), BTreeMap<Arc<str>, Ticket>>,
-    /// Where each unfinished Job and pod is filed, by UID. Events name no Task, and labels can be edited.
-    unfinished: HashMap<String, (TaskKey, String)>,
-    /// The kinds that someone has been interested in, and whether they are watched yet.
-    kinds: BTreeMap<Kind, bool>,
-    scope: scope::Scope,
-    slots: slots::Slots,
+    pub(super) job_cap: job_cap::JobCap,
+    pub(super) subscriptions: subscriptions::Subscriptions,
+    pub(super) min_secret_version: secret_version::MinSecretVersion,
+    locks: locks::Locks,
+    graph: graph::Graph,
+    /// The namespaces that `scope.namespaceSelector` matches. `None` without a selector.
+    selected_namespaces: Option<HashSet<String>>,
 }
 
-/// All that is known under one Task's name, also while there is no such Task.
-#[derive(Default)]
-struct Entry {
-    task: Option<Arc<TaskView>>,
-    launches: Launches,
-    record: records::Sighting,
-    /// The id of the latest Task of this name, also once that has been removed.
-    id: String,
-    interests: BTreeSet<Interest>,
-    /// One of its interests is new or has changed, and no pass has begun since.
-    disturbed: bool,
-    /// One of its commands has stopped running, and no plan has been made since.
-    has_ended: bool,
-    /// A lock that a status on its way to the API server will hold.
-    claim: Option<Ticket>,
-    /// The name of the lock that it is filed under.
-    lock: Option<String>,
-}
-
-impl Entry {
-    fn is_empty(&self) -> bool {
-        self.task.is_none()
-            && self.launches.is_empty()
-            && self.record.uid.is_none()
-            && self.interests.is_empty()
-            && self.lock.is_none()
-    }
-
-    /// The Task, unless Baton has let go of it.
-    fn present(&self) -> Option<&Arc<TaskView>> {
-        self.task.as_ref().filter(|task| task.deleted_at.is_none() || task.is_held())
-    }
-}
-
-/// The objects that were known when a new list began. Those that it does not bring are gone.
-pub type Unseen = HashMap<String, (TaskKey, String)>;
-
+/// Tasks.
 impl Cache {
-    /// An empty cache. `max_running_jobs` is zero for no cap. If `selective`, a namespace is out of
-    /// scope until it is admitted.
-    pub fn new(max_running_jobs: usize, selective: bool) -> Self {
-        let mut cache = Self { scope: scope::Scope::new(selective), ..Self::default() };
-        cache.slots.cap = max_running_jobs;
-        cache
+    /// An empty cache. `max_running_jobs` is zero for no cap. With `has_selector`, no namespace is in scope at first.
+    pub fn new(max_running_jobs: usize, has_selector: bool) -> Self {
+        let job_cap = job_cap::JobCap::new(max_running_jobs);
+        Self { job_cap, selected_namespaces: has_selector.then(HashSet::new), ..Self::default() }
     }
 
     /// Takes in a version of a Task.
     pub fn task_seen(&mut self, task: wire::Task) {
         let key = TaskKey::new(&task.metadata.namespace, &task.metadata.name);
-        let earlier = self.entries.get(&key).and_then(|entry| entry.task.clone());
-        // No finalizer can be added to what is being deleted, so a Task that Baton has let go stays so.
-        let is_over = |it: &TaskView| it.uid == task.metadata.uid && it.deleted_at.is_some() && !it.is_held();
-        if earlier.as_ref().is_some_and(|earlier| earlier.version >= task.metadata.version() || is_over(earlier)) {
+        let known = self.store.last_seen_task(&key);
+        // No finalizer can be added to what is being deleted, so nothing more can come of such a Task.
+        let is_finalized =
+            |known: &TaskView| known.uid == task.metadata.uid && known.deleted_at.is_some() && !known.has_finalizer();
+        if known.is_some_and(|known| known.version >= task.metadata.version() || is_finalized(known)) {
             return;
         }
-        let task = task.view(earlier.as_deref());
+        let task = task.view(known);
         let key = task.key.clone();
-        self.queue.wake(&key);
+        self.queue.add(&key);
         self.set_task(&key, Some(task));
     }
 
     /// Notes that the Task of this UID no longer exists.
     pub fn task_gone(&mut self, key: &TaskKey, uid: &str) {
-        if self.entries.get(key).and_then(|entry| entry.task.as_ref()).is_some_and(|task| task.uid == uid) {
+        if self.store.last_seen_task(key).is_some_and(|known| known.uid == uid) {
             self.set_task(key, None);
-            self.queue.wake(key);
+            self.queue.add(key);
         }
     }
 
-    /// Takes in Baton's own change to a Task, unless a later one has come in.
+    /// Takes in Baton's own change to a Task, unless a later version has come in.
     pub(super) fn task_written(&mut self, task: TaskView) {
-        let known = self.entries.get(&task.key).and_then(|entry| entry.task.as_ref());
-        if known.is_some_and(|known| known.uid == task.uid && known.version <= task.version) {
+        if self
+            .store
+            .last_seen_task(&task.key)
+            .is_some_and(|known| known.uid == task.uid && known.version <= task.version)
+        {
             self.set_task(&task.key.clone(), Some(task));
         }
     }
 
     fn set_task(&mut self, key: &TaskKey, task: Option<TaskView>) {
-        let entry = self.entries.entry(key.clone()).or_default();
-        let old = entry.present().cloned();
-        entry.task = task.map(Arc::new);
-        let new = entry.present().cloned();
-        if let Some(task) = &new {
-            self.set_id(key, &task.standing.id);
+        let old = self.store.task(key).cloned();
+        self.store.set_task(key, task);
+        let new = self.store.task(key).cloned();
+        self.graph.set_upstream(key, new.as_ref().map_or(&[], |task| &task.relations.upstream));
+        if old.as_deref().map(seen_by_others) != new.as_deref().map(seen_by_others) {
+            self.queue.add_all(self.subscriptions.task_changed(key));
         }
-        self.index_task(key, old.as_deref(), new.as_deref());
-    }
-
-    /// The Tasks, records, Jobs or pods of a namespace, or of all, as a new list of them begins.
-    pub fn unseen(&self, kind: &Kind, namespace: Option<&str>) -> Unseen {
-        let mut unseen = Unseen::new();
-        for (key, entry) in self.entries.iter().filter(|(key, _)| namespace.is_none_or(|it| *it == *key.namespace)) {
-            let mut note = |uid: &String, job: &str| unseen.insert(uid.clone(), (key.clone(), job.into()));
-            if *kind == Kind::TASK || *kind == Kind::SECRET {
-                let uid = if *kind == Kind::TASK {
-                    entry.task.as_ref().map(|task| &task.uid)
-                } else {
-                    entry.record.uid.as_ref()
-                };
-                uid.map(|uid| note(uid, ""));
-                continue;
-            }
-            for (name, launch) in &entry.launches {
-                let jobs = launch.job.iter().filter(|_| *kind == Kind::JOB).map(|job| &job.uid);
-                let pods = launch.pods.iter().filter(|_| *kind == Kind::POD).map(|pod| &pod.uid);
-                jobs.chain(pods).for_each(|uid| drop(note(uid, name)));
-            }
-        }
-        unseen
-    }
-
-    /// Notes that these did not come with the list.
-    pub fn vanished(&mut self, unseen: Unseen) {
-        for (uid, (key, job)) in unseen {
-            if job.is_empty() {
-                self.task_gone(&key, &uid);
-                self.record_gone(&key, &uid);
-            } else {
-                self.gone(&key, &job, &uid);
-            }
-        }
+        self.update_lock(key);
     }
 
     /// The Tasks in scope.
     pub fn tasks(&self) -> impl Iterator<Item = &TaskView> {
-        self.entries
-            .values()
-            .filter_map(|entry| entry.present())
-            .map(|task| &**task)
-            .filter(|task| self.in_scope(&task.key))
+        self.store.tasks().filter(|task| self.is_in_scope(&task.key))
     }
 
-    /// How many Jobs are running.
-    pub fn running_jobs(&self) -> usize {
-        self.slots.used
+    /// Ends the reconcile of a Task.
+    pub(super) fn reconcile_ended(&mut self, key: &TaskKey, requeue_at: Option<Timestamp>) {
+        self.hand_out_slots();
+        self.queue.done(key, requeue_at);
+        self.store.remove_if_empty(key);
+    }
+}
+
+/// All of a Task that another Task's plan can depend on.
+fn seen_by_others(task: &TaskView) -> impl PartialEq {
+    let summary = &task.summary;
+    let state = (summary.is_current, summary.is_busy, summary.blocked, summary.ended);
+    let successes = (&summary.last_success, &summary.seen_successes);
+    (&task.uid, task.generation, task.deleted_at, task.has_finalizer(), state, successes)
+}
+
+/// Jobs, pods and records.
+impl Cache {
+    /// Takes in a version of a Job, or its last one if it is `gone`.
+    pub fn job_seen(&mut self, job: &wire::Job, gone: bool) {
+        self.merge(&job.metadata, &job.metadata.name, |tracked| merge::job(tracked, job, gone));
     }
 
-    pub(super) fn shared_task(&self, key: &TaskKey) -> Option<Arc<TaskView>> {
-        self.entries.get(key)?.present().cloned()
+    /// Takes in a version of a pod, or its last one if it is `gone`.
+    pub fn pod_seen(&mut self, pod: &wire::Pod, gone: bool) {
+        self.merge(&pod.metadata, pod.job(), |tracked| merge::pod(tracked, pod, gone));
     }
 
-    pub(super) fn launches(&self, key: &TaskKey) -> &Launches {
-        static NONE: Launches = Launches::new();
-        self.entries.get(key).map_or(&NONE, |entry| &entry.launches)
+    /// Takes in the answer to a write to a Job. That is no news to the reconcile that made it.
+    pub(super) fn job_written(&mut self, job: &wire::Job) {
+        self.merge(&job.metadata, &job.metadata.name, no_news(|tracked| merge::job(tracked, job, false)));
     }
 
-    /// Sets slots aside for the Jobs that a Task is about to make; none when they are made.
-    pub(super) fn reserve(&mut self, key: &TaskKey, count: usize) {
-        self.slots.reserve(key, count);
+    /// Takes in the answer to the creation of a pod.
+    pub(super) fn pod_written(&mut self, pod: &wire::Pod) {
+        self.merge(&pod.metadata, pod.job(), no_news(|tracked| merge::pod(tracked, pod, false)));
     }
 
-    /// Ends a pass over a Task. Jobs that it may or may not have made keep their slots.
-    pub(super) fn finish(
-        &mut self,
-        key: &TaskKey,
-        wake_at: Option<jiff::Timestamp>,
-        wants_slot: bool,
-        doubtful: usize,
-    ) {
-        self.slots.reserve(key, doubtful);
-        if wants_slot {
-            self.slots.wait(key);
+    /// Repeats in the cache a patch to a pod that was answered with metadata alone.
+    pub(super) fn pod_patched(&mut self, key: &TaskKey, job: &str, answer: &wire::Meta, patch: impl Fn(&mut PodView)) {
+        self.change_job(key, job, no_news(|tracked| merge::pod_patch(tracked, answer, patch)));
+    }
+
+    /// Notes that Baton has asked for a Job's deletion.
+    pub(super) fn job_deleted(&mut self, key: &TaskKey, job: &str) {
+        self.change_job(key, job, no_news(|tracked| tracked.job.iter_mut().for_each(|job| job.deleting = true)));
+    }
+
+    /// Notes that the Job or pod of this UID no longer exists.
+    pub(super) fn job_or_pod_gone(&mut self, key: &TaskKey, job: &str, uid: &str) {
+        self.change_job(key, job, |tracked| merge::gone(tracked, uid));
+    }
+
+    /// Takes in a warning Event.
+    pub fn event_seen(&mut self, event: &wire::Event) {
+        if let Some((key, job)) = self.store.locate(&event.involved_object.uid).cloned() {
+            self.change_job(&key, &job, |tracked| merge::event(tracked, event));
         }
-        self.slots.hand_out(&mut self.queue);
-        self.queue.done(key, wake_at);
-        if self.entries.get(key).is_some_and(|it| it.is_empty()) {
-            self.entries.remove(key);
+    }
+
+    /// Files a Job or pod under the Task that its label names. If that label was edited, it is gone from where it was.
+    fn merge(&mut self, meta: &wire::Meta, job: &str, merge: impl FnOnce(&mut TrackedJob) -> bool) {
+        let key = meta.task();
+        let has_moved = |(old_key, old_job): &&(TaskKey, String)| Some(old_key) != key.as_ref() || old_job != job;
+        if let Some((old_key, old_job)) = self.store.locate(&meta.uid).filter(has_moved).cloned() {
+            self.job_or_pod_gone(&old_key, &old_job, &meta.uid);
+        }
+        if let Some(key) = key {
+            self.change_job(&key, job, merge);
+        }
+    }
+
+    /// `change` returns whether the change is news, for which the Task needs a reconcile.
+    fn change_job(&mut self, key: &TaskKey, job: &str, change: impl FnOnce(&mut TrackedJob) -> bool) {
+        let effects = self.store.change_job(key, job, change);
+        if effects.needs_reconcile {
+            self.queue.add(key);
+        }
+        if effects.has_stopped_running {
+            self.hand_out_slots();
+        }
+        if effects.affects_lock {
+            self.update_lock(key);
+        }
+    }
+
+    /// Takes in the metadata of a Secret that is labelled as a record.
+    pub fn record_seen(&mut self, meta: &wire::Meta, gone: bool) {
+        let Some(key) = meta.task().filter(|key| record_name(&key.name) == meta.name) else { return };
+        self.store.record_seen(&key, meta.uid.clone(), meta.version());
+        if gone {
+            self.min_secret_version.deletion_seen(meta.version());
+            self.record_gone(&key, &meta.uid);
+        }
+    }
+
+    fn record_gone(&mut self, key: &TaskKey, uid: &str) {
+        if self.store.record_gone(key, uid) {
+            self.queue.add(key);
+        }
+    }
+
+    /// Notes that these objects were known before a new list, and did not come with it.
+    pub fn missing_from_list(&mut self, missing: Known) {
+        for (uid, (key, job)) in missing {
+            match job {
+                Some(job) => self.job_or_pod_gone(&key, &job, &uid),
+                None => {
+                    self.task_gone(&key, &uid);
+                    self.record_gone(&key, &uid);
+                }
+            }
+        }
+    }
+}
+
+/// Turns a change into one that queues no reconcile.
+fn no_news<T>(change: impl FnOnce(&mut TrackedJob) -> T) -> impl FnOnce(&mut TrackedJob) -> bool {
+    |tracked| {
+        change(tracked);
+        false
+    }
+}
+
+/// Locks, the cap on Jobs, and subscriptions.
+impl Cache {
+    /// Counts a lock as held from before the status that says so is sent; with `None`, no longer. Two reconciles at
+    /// once can then never both take the last place.
+    pub(super) fn reserve_lock(&mut self, key: &TaskKey, ticket: Option<Ticket>) {
+        if self.locks.reserve(key, ticket) {
+            self.update_lock(key);
+        }
+    }
+
+    fn update_lock(&mut self, key: &TaskKey) {
+        let task = self.store.task(key).map(|task| &**task);
+        self.queue.add_all(self.locks.update(key, task, self.store.jobs(key)));
+    }
+
+    fn hand_out_slots(&mut self) {
+        self.queue.add_all(self.job_cap.hand_out(self.store.running_jobs()));
+    }
+
+    /// Replaces a Task's subscriptions.
+    pub(super) fn subscribe(&mut self, key: &TaskKey, subscriptions: BTreeSet<Subscription>) {
+        // Between the Task's read of an object and its subscription, a change would go unnoticed.
+        if self.subscriptions.replace(key, subscriptions).has_new_object {
+            self.queue.add(key);
+        }
+    }
+
+    /// The kinds that a Task has ever subscribed to. Each needs a watch.
+    pub fn subscribed_kinds(&self) -> &BTreeSet<Kind> {
+        self.subscriptions.kinds()
+    }
+
+    /// Notes that an object which is not Baton's was created, changed or deleted.
+    pub fn object_changed(&mut self, kind: &Kind, namespace: &str, name: &str) {
+        self.queue.add_all(self.subscriptions.object_changed(kind, namespace, name));
+    }
+
+    /// Notes that any object of a kind may have changed.
+    pub fn kind_changed(&mut self, kind: &Kind) {
+        self.queue.add_all(self.subscriptions.kind_changed(kind));
+    }
+}
+
+/// The operator's scope. `None` stands for all namespaces.
+impl Cache {
+    /// Begins to reconcile the Tasks of a namespace, once its objects have been listed.
+    pub fn namespace_listed(&mut self, namespace: Option<&str>) {
+        self.queue.open(namespace);
+        self.queue_all(namespace);
+    }
+
+    /// Notes whether `scope.namespaceSelector` matches a namespace.
+    pub fn namespace_selected(&mut self, namespace: &str, is_selected: bool) {
+        let Some(selected) = &mut self.selected_namespaces else { return };
+        if !is_selected {
+            selected.remove(namespace);
+        } else if selected.insert(namespace.into()) && self.queue.is_open() {
+            self.queue_all(Some(namespace));
+        }
+    }
+
+    /// The namespaces that the selector matches.
+    pub fn selected_namespaces(&self) -> HashSet<String> {
+        self.selected_namespaces.clone().unwrap_or_default()
+    }
+
+    /// Takes the Tasks of a namespace that is being deleted for deleted, ahead of Kubernetes.
+    pub fn namespace_deleted(&mut self, namespace: &str, at: Timestamp) {
+        let tasks = self.tasks().filter(|task| *task.key.namespace == *namespace && task.deleted_at.is_none());
+        for task in tasks.cloned().collect::<Vec<_>>() {
+            self.task_written(TaskView { deleted_at: Some(at), ..task });
+        }
+        self.queue_all(Some(namespace));
+    }
+
+    pub(super) fn is_in_scope(&self, key: &TaskKey) -> bool {
+        self.selected_namespaces.as_ref().is_none_or(|selected| selected.contains(&*key.namespace))
+    }
+
+    /// Oldest first. Tasks that seem to need nothing go last, so that thousands of them do not hold up a new one.
+    fn queue_all(&mut self, namespace: Option<&str>) {
+        let mut keys: Vec<_> = self.store.keys(namespace).map(|key| (self.store.task(key), key)).collect();
+        keys.sort_unstable_by_key(|(task, key)| (task.map(|task| task.created_at), *key));
+        for (task, key) in keys {
+            match task.is_some_and(|task| task.summary.is_current && task.is_at_rest()) {
+                true => self.queue.add_with_low_priority(key),
+                false => self.queue.add(key),
+            }
         }
     }
 }
 
 impl Neighbours for Cache {
     fn task(&self, key: &TaskKey) -> Option<&TaskView> {
-        self.entries.get(key)?.present().map(|task| &**task)
+        self.store.task(key).map(|task| &**task)
     }
 
     fn dependents(&self, key: &TaskKey) -> Vec<&TaskView> {
-        self.dependents.get(key).into_iter().flatten().filter_map(|key| self.task(key)).collect()
+        self.graph.dependents(key).filter_map(|dependent| self.task(dependent)).collect()
     }
 
     fn is_on_cycle(&self, key: &TaskKey) -> bool {
-        self.is_between(key) && self.cycles.get_or_init(|| self.find_cycles()).contains(key)
+        self.graph.is_on_cycle(key)
     }
 
     fn tickets(&self, namespace: &str, lock: &str) -> Vec<(&str, &Ticket)> {
-        self.locks
-            .get(&(namespace.into(), lock.into()))
-            .into_iter()
-            .flatten()
-            .map(|(name, ticket)| (&**name, ticket))
-            .collect()
+        self.locks.tickets(namespace, lock).collect()
     }
 
-    fn allowance(&self, key: &TaskKey) -> usize {
-        self.slots.allowance(key)
+    fn free_slots(&self, key: &TaskKey) -> usize {
+        self.job_cap.free_for(key, self.store.running_jobs())
     }
 }

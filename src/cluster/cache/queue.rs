@@ -1,4 +1,4 @@
-//! Which Task is looked at next. No Task is in two passes at once.
+//! The work queue: which Task is reconciled next. No Task is in two reconciles at once.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet, VecDeque},
@@ -11,62 +11,79 @@ use tokio::sync::Notify;
 use super::fair::FairQueue;
 use crate::plan::world::TaskKey;
 
-/// While urgent Tasks are waiting, one in this many passes goes to a Task that is probably settled.
-const BACKGROUND_SHARE: u32 = 8;
+/// While urgent Tasks are waiting, one in this many reconciles goes to a Task that is probably settled.
+const LOW_PRIORITY_SHARE: u32 = 8;
 
-/// The Tasks that need a pass, now or at a time.
+/// The Tasks that need a reconcile, now or at a time.
 #[derive(Default)]
 pub struct Queue {
     ready: FairQueue,
-    background: VecDeque<TaskKey>,
-    /// Those in a pass.
+    low_priority: VecDeque<TaskKey>,
+    /// Those in a reconcile.
     active: HashMap<TaskKey, Active>,
     timers: BTreeSet<(Timestamp, TaskKey)>,
     times: HashMap<TaskKey, Timestamp>,
     turns: u32,
-    /// The namespaces whose Tasks get passes; `None` for all.
-    pub(super) served: HashSet<Option<Arc<str>>>,
+    /// The namespaces whose objects have been listed, so that their Tasks can be reconciled; `None` for all.
+    open_namespaces: HashSet<Option<Arc<str>>>,
 }
 
 #[derive(Default)]
 struct Active {
-    /// It needs another pass after this one.
-    woken: bool,
-    bell: Arc<Notify>,
+    /// It needs another reconcile after this one.
+    is_queued_again: bool,
+    notifier: Arc<Notify>,
 }
 
 impl Queue {
-    /// Asks for a pass.
-    pub fn wake(&mut self, key: &TaskKey) {
+    /// Asks for a reconcile.
+    pub fn add(&mut self, key: &TaskKey) {
         match self.active.get_mut(key) {
             Some(active) => {
-                active.woken = true;
-                active.bell.notify_one();
+                active.is_queued_again = true;
+                active.notifier.notify_one();
             }
-            None if self.served.contains(&None) || self.served.contains(&Some(key.namespace.clone())) => {
+            None if self.open_namespaces.contains(&None)
+                || self.open_namespaces.contains(&Some(key.namespace.clone())) =>
+            {
                 self.ready.push(key)
             }
             None => {}
         }
     }
 
-    /// Asks for a pass when there is time for it.
-    pub(super) fn wake_later(&mut self, key: &TaskKey) {
-        self.background.push_back(key.clone());
+    pub(super) fn add_all(&mut self, keys: Vec<TaskKey>) {
+        keys.iter().for_each(|key| self.add(key));
+    }
+
+    /// Begins to take the Tasks of a namespace, or of all.
+    pub(super) fn open(&mut self, namespace: Option<&str>) {
+        self.open_namespaces.insert(namespace.map(Into::into));
+    }
+
+    /// Whether it takes the Tasks of any namespace.
+    pub(super) fn is_open(&self) -> bool {
+        !self.open_namespaces.is_empty()
+    }
+
+    /// Asks for a reconcile when there is time for it.
+    pub(super) fn add_with_low_priority(&mut self, key: &TaskKey) {
+        self.low_priority.push_back(key.clone());
     }
 
     /// The next Task. It must be given back with `done`.
     pub fn next(&mut self, now: Timestamp) -> Option<TaskKey> {
         while let Some((_, key)) = self.timers.first().filter(|(time, _)| *time <= now).cloned() {
             self.set_timer(&key, None);
-            self.wake(&key);
+            self.add(&key);
         }
         loop {
             self.turns = self.turns.wrapping_add(1);
-            let early = if self.turns.is_multiple_of(BACKGROUND_SHARE) { self.background.pop_front() } else { None };
-            let key = early.or_else(|| self.ready.pop()).or_else(|| self.background.pop_front())?;
+            let early =
+                if self.turns.is_multiple_of(LOW_PRIORITY_SHARE) { self.low_priority.pop_front() } else { None };
+            let key = early.or_else(|| self.ready.pop()).or_else(|| self.low_priority.pop_front())?;
             if self.active.contains_key(&key) {
-                self.wake(&key);
+                self.add(&key);
             } else {
                 self.active.insert(key.clone(), Active::default());
                 return Some(key);
@@ -74,25 +91,25 @@ impl Queue {
         }
     }
 
-    /// What rings when a Task is woken during its pass.
-    pub(in crate::cluster) fn bell(&self, key: &TaskKey) -> Arc<Notify> {
-        self.active.get(key).map(|active| active.bell.clone()).unwrap_or_default()
+    /// What is notified when a Task is added during its reconcile.
+    pub(in crate::cluster) fn notifier(&self, key: &TaskKey) -> Arc<Notify> {
+        self.active.get(key).map(|active| active.notifier.clone()).unwrap_or_default()
     }
 
-    /// Ends a pass.
-    pub(in crate::cluster) fn done(&mut self, key: &TaskKey, wake_at: Option<Timestamp>) {
-        self.set_timer(key, wake_at);
-        if self.active.remove(key).is_some_and(|active| active.woken) {
+    /// Ends a reconcile.
+    pub(in crate::cluster) fn done(&mut self, key: &TaskKey, requeue_at: Option<Timestamp>) {
+        self.set_timer(key, requeue_at);
+        if self.active.remove(key).is_some_and(|active| active.is_queued_again) {
             self.ready.push(key);
         }
     }
 
-    /// Forgets all that is waiting. The Tasks that are in a pass get one more.
+    /// Forgets all that is waiting. The Tasks that are in a reconcile get one more.
     pub(in crate::cluster) fn close(&mut self) {
-        self.active.values_mut().for_each(|active| active.woken = true);
+        self.active.values_mut().for_each(|active| active.is_queued_again = true);
         *self = Self {
             active: std::mem::take(&mut self.active),
-            served: std::mem::take(&mut self.served),
+            open_namespaces: std::mem::take(&mut self.open_namespaces),
             ..Self::default()
         };
     }
@@ -102,9 +119,9 @@ impl Queue {
         self.timers.first().map(|(time, _)| *time)
     }
 
-    /// How many Tasks are waiting for a pass.
+    /// How many Tasks are waiting for a reconcile.
     pub fn depth(&self) -> usize {
-        self.ready.len() + self.background.len()
+        self.ready.len() + self.low_priority.len()
     }
 
     fn set_timer(&mut self, key: &TaskKey, time: Option<Timestamp>) {
@@ -123,9 +140,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn closing_keeps_only_the_tasks_that_are_in_a_pass() {
-        let mut queue = Queue { served: [None].into(), ..Queue::default() };
-        ["active", "waiting"].iter().for_each(|name| queue.wake(&TaskKey::new("ns", name)));
+    fn closing_keeps_only_the_tasks_that_are_in_a_reconcile() {
+        let mut queue = Queue { open_namespaces: [None].into(), ..Queue::default() };
+        ["active", "waiting"].iter().for_each(|name| queue.add(&TaskKey::new("ns", name)));
         let active = queue.next(Timestamp::UNIX_EPOCH).unwrap();
         queue.close();
         queue.done(&active, None);

@@ -6,7 +6,7 @@ use k8s_openapi::api::batch::v1::JobStatus;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Meta, Object};
+use super::meta::{Meta, Object};
 use crate::{api::keys, plan::world::JobView, render::job_status};
 
 /// A Job.

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Meta, Reference, untrusted::Source};
+use super::{Reference, meta::Meta, untrusted::Source};
 use crate::{
     agent::layout::STOP_MARK,
     api::keys,
@@ -190,7 +190,7 @@ impl Pod {
             created_at: meta.creation_timestamp.unwrap_or_default(),
             generated: !meta.generate_name.is_empty(),
             lock: meta.annotations.get(keys::LOCK).cloned(),
-            held: meta.finalizers.iter().any(|name| name == keys::POD_FINALIZER),
+            has_finalizer: meta.finalizers.iter().any(|name| name == keys::POD_FINALIZER),
             gated: spec.scheduling_gates.iter().any(|gate| gate.name == keys::POD_GATE),
             other_gate: spec.scheduling_gates.iter().map(|it| &it.name).find(|it| *it != keys::POD_GATE).cloned(),
             signature: meta.annotations.get(keys::PERMIT).cloned(),

@@ -1,77 +1,85 @@
-//! Finding the Jobs that the status does not know yet.
+//! Enters Jobs into the status.
+//!
+//! The plan that asks for a Job does not change the status. The next plan finds the Job by its name, which follows
+//! from the run, the command, the item and the count of Jobs. So a crash between the two loses nothing.
 
 use crate::{
-    api::{AttemptState, CommandPhase, CommandStatus, Tries},
+    api::{CommandStatus, TaskStatus},
     plan::{
-        Record,
-        pass::Pass,
-        pods,
-        world::{Claim, Launch},
+        common::pods,
+        decision::{CommandDecision, Decision},
+        world::{AttemptId, TrackedJob},
     },
-    render::is_job_name,
+    render::{Owner, is_job_name},
     spec::Compiled,
 };
 
-/// Enters into the status each Job of this run that it does not have. After a crash, and after
-/// the plan that asked for it, this is how a launch becomes known.
-pub fn adopt(pass: &mut Pass, spec: &Compiled, record: &Record, number: u32) {
-    for (name, launch) in pass.world.launches {
-        let recovered = launch.claim.is_none().then(|| claim_by_name(pass, spec, record, name)).flatten();
-        let Some(claim) = launch.claim.as_ref().or(recovered.as_ref()).filter(|it| it.run == number) else { continue };
-        if pods::is_attempt_recorded(&pass.status, claim) {
-            continue;
-        }
-        let Some(state) = pass.status.commands.get_mut(&claim.command) else { continue };
-        let known = claim.index.zip(state.items.as_ref()).map_or(state.tries.clone(), |(index, it)| it.tries(index));
-        // The end of each attempt is stored before the next Job is made, so only that one can be missing.
-        let is_next = claim.launch == known.launches() + 1
-            && spec.step(&claim.command).is_some_and(|step| step.command.for_each.is_some() == claim.index.is_some())
-            && *name == pass.owner.job_name(&record.key, number, &claim.command, claim.index, claim.launch);
-        if !is_next {
-            continue;
-        }
-        match claim.index.zip(state.items.as_mut()) {
-            Some((index, items)) => items.set_tries(index, with_next_job(&known)),
-            None => {
-                state.tries = with_next_job(&known);
-                note_job(state, name, launch, &claim.fingerprint);
-            }
-        }
-    }
+/// A Job that is labelled with the Task's name.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub name: &'a str,
+    pub tracked: &'a TrackedJob,
 }
 
-/// Finds the attempt of a Job whose labels were edited, among the next ones of all commands and items.
-fn claim_by_name(pass: &Pass, spec: &Compiled, record: &Record, name: &str) -> Option<Claim> {
-    if !pass.owner.owns(name) {
+/// The decision to adopt a Job, if it is the next one of a command or item. `key` is the record's.
+pub fn if_next<'s>(
+    job: Job,
+    status: &TaskStatus,
+    spec: &'s Compiled,
+    owner: &Owner,
+    key: &[u8; 32],
+) -> Option<Decision<'s>> {
+    let by_name;
+    let attempt = match &job.tracked.attempt {
+        Some(by_labels) => by_labels,
+        None => {
+            by_name = attempt_by_name(job.name, status, owner, key)?;
+            &by_name
+        }
+    };
+    if pods::is_attempt_recorded(status, attempt) {
         return None;
     }
-    let run = pass.status.run_number();
-    let unfinished = spec.steps.iter().filter_map(|step| pass.status.commands.get_key_value(&step.command.name));
-    unfinished.filter(|(_, state)| !state.phase.is_final()).find_map(|(command, state)| {
-        let next_jobs: Vec<(Option<u32>, u32)> = match &state.items {
-            Some(items) => {
-                let indexes = items.ended_indexes.absent(items.total);
-                indexes.map(|index| (Some(index), items.tries(index).launches() + 1)).collect()
-            }
-            None => vec![(None, state.tries.launches() + 1)],
-        };
-        let is_it = |&(index, launch): &(Option<u32>, u32)| {
-            is_job_name(name, &pass.owner.name, run, command, index, launch)
-                && name == pass.owner.job_name(&record.key, run, command, index, launch)
-        };
-        let (index, launch) = next_jobs.into_iter().find(is_it)?;
-        Some(Claim { run, command: command.clone(), index, launch, fingerprint: String::new() })
+    let command = &spec.step(&attempt.command)?.command;
+    // The end of each attempt is stored before the next Job is made, so the status can lack only that one Job.
+    let next_number = status.commands.get(&command.name)?.attempts_at(attempt.index).jobs() + 1;
+    let is_next = attempt.job_number == next_number
+        && attempt.index.is_some() == command.for_each.is_some()
+        && job.name == owner.job_name(key, attempt.run, &command.name, attempt.index, next_number);
+
+    is_next.then(|| {
+        let job_created_at = job.tracked.job.as_ref().map(|job| job.created_at);
+        let created_at = job_created_at.or(job.tracked.pod().map(|pod| pod.created_at));
+        let (name, fingerprint) = (job.name.into(), attempt.fingerprint.clone());
+        Decision::Command(
+            &command.name,
+            CommandDecision::JobFound { item: attempt.index, name, created_at, fingerprint },
+        )
     })
 }
 
-fn with_next_job(tries: &Tries) -> Tries {
-    Tries { attempts: tries.attempts + 1, state: AttemptState::Created, ..*tries }
+/// Finds the attempt of a Job whose labels were edited, by trying the next name of every command and item.
+fn attempt_by_name(name: &str, status: &TaskStatus, owner: &Owner, key: &[u8; 32]) -> Option<AttemptId> {
+    if !owner.owns(name) {
+        return None;
+    }
+    let run = status.run_number();
+    status.commands.iter().filter(|(_, state)| !state.phase.is_final()).find_map(|(command, state)| {
+        // The readable part of the name is compared first, because that needs no digest.
+        let has_this_name = |&(index, job_number): &(Option<u32>, u32)| {
+            is_job_name(name, &owner.name, run, command, index, job_number)
+                && name == owner.job_name(key, run, command, index, job_number)
+        };
+        let (index, job_number) = next_jobs(state).into_iter().find(has_this_name)?;
+        Some(AttemptId { run, command: command.clone(), index, job_number, fingerprint: String::new() })
+    })
 }
 
-/// Notes that a command has this Job.
-fn note_job(state: &mut CommandStatus, name: &str, launch: &Launch, fingerprint: &str) {
-    let created_at = launch.job.as_ref().map(|job| job.created_at).or(launch.pod().map(|pod| pod.created_at));
-    state.started_at = state.started_at.or(created_at);
-    (state.phase, state.exit_code) = (CommandPhase::Running, None);
-    (state.job, state.fingerprint) = (Some(name.into()), fingerprint.into());
+/// The number of the next Job of a command, or of each of its items that has not ended.
+fn next_jobs(state: &CommandStatus) -> Vec<(Option<u32>, u32)> {
+    let items: Vec<Option<u32>> = match &state.items {
+        Some(items) => items.ended_indexes.absent(items.total).map(Some).collect(),
+        None => vec![None],
+    };
+    items.into_iter().map(|item| (item, state.attempts_at(item).jobs() + 1)).collect()
 }

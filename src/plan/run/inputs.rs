@@ -4,16 +4,18 @@ use std::collections::HashSet;
 
 use serde_json::value::RawValue;
 
-use super::{Going, expand};
+use super::{active_run::ActiveRun, expand, progress::CommandError};
 use crate::{
     api::{Cause, CommandPhase, Delivery, Ending, ForEach, Input, MAX_ITEMS, OutputRef, Reason},
     plan::{
-        pass::{ASK_AGAIN, Hold, Pass, Planned, all, fail, wait},
-        resume, values,
+        blocked::{Blocked, Wait, all, both, unless_waiting},
+        common::values,
+        start::resume,
+        time::RETRY_REFUSED,
     },
     render::{Data, Delivered},
     spec::{
-        self, Item, Step, digest,
+        self, Item, digest,
         sources::{self, Source},
         syntax,
     },
@@ -63,91 +65,73 @@ impl ItemSource<'_> {
     }
 }
 
-pub fn resolve<'a, 'w: 'a>(pass: &mut Pass<'w>, run: &Going, step: &'a Step) -> Planned<Inputs<'a>> {
-    let command = &step.command;
-    let each = command.for_each.as_ref();
-    let list = each.and_then(|each| each.output.as_ref()).map(|output| {
-        let found = output_data(pass, run, output)?.and_then(|data| data.get(&output.name));
-        found.ok_or_else(|| unavailable("forEach", output))
-    });
-    let values = distinct(&command.inputs, each_input(pass, run, &command.inputs)?);
-    for value in values.iter().filter(|value| value.delivery != Delivery::File) {
-        let checked = syntax::variable_name(&value.name).and(syntax::variable_value(&value.name, &value.value));
-        checked.or_else(|why| fail(Reason::InputInvalid, format!("input {} {why}; use as: File", value.name)))?;
-    }
-    let list = list.transpose()?;
-    let parts = values.iter().flat_map(|value| [value.name.as_bytes(), &value.value]).chain(list.map(Vec::as_slice));
-    let parts: Vec<&[u8]> = parts.collect();
+/// Reads all that the command at this index needs to start.
+pub fn resolve<'w>(run: &ActiveRun<'w>, index: usize) -> Result<Inputs<'w>, CommandError> {
+    let step = run.step(index);
+    let each = step.command.for_each.as_ref();
+    let list = each
+        .and_then(|each| each.output.as_ref())
+        .map(|output| read_output(run, output)?.ok_or_else(|| unavailable("forEach", output)));
+    let (values, list) = both(read_inputs(run, &step.command.inputs), list.transpose())?;
+
+    let parts: Vec<&[u8]> = values.iter().flat_map(|value| [value.name.as_bytes(), &value.value]).chain(list).collect();
     let keyed = |definition: &String| {
         digest::hex(digest::keyed(&run.record.key, &[&[definition.as_bytes()], &parts[..]].concat()), 8)
     };
     let keyed_fingerprints: Vec<String> = step.digests().map(keyed).collect();
     let fingerprint = resume::plain_fingerprint(step).unwrap_or_else(|| keyed_fingerprints[0].clone());
     let items = match list {
-        Some(json) => Some(elements(json)?),
+        Some(json) => Some(parse_items(json)?),
         None => each.map(ItemSource::Listed),
     };
     Ok(Inputs { values, items, fingerprint, keyed_fingerprints })
 }
 
-/// The values of each input. A thousand inputs can name the same large value, so the copying ends at a limit.
-fn each_input(pass: &mut Pass, run: &Going, inputs: &[Input]) -> Planned<Vec<Vec<Delivered>>> {
-    let mut read = 0;
-    all(inputs.iter().map(|input| {
-        if read > MAX_READ_BYTES {
-            return fail(Reason::InputTooLarge, "the inputs come to more than 4 MiB; the limit is 1 MiB");
+fn read_inputs(run: &ActiveRun, inputs: &[Input]) -> Result<Vec<Delivered>, CommandError> {
+    // A thousand inputs can name the same large value, so the copying ends at a limit.
+    let mut bytes = 0;
+    let values = all(inputs.iter().map(|input| {
+        if bytes > MAX_READ_BYTES {
+            let why = "the inputs come to more than 4 MiB; the limit is 1 MiB";
+            return Err(CommandError::failed(Reason::InputTooLarge, why));
         }
-        let values = one(pass, run, input)?;
-        read += values.iter().map(|it| it.name.len() + it.value.len()).sum::<usize>();
+        let values = read_input(run, input)?;
+        bytes += values.iter().map(|value| value.name.len() + value.value.len()).sum::<usize>();
         Ok(values)
-    }))
+    }))?;
+    let values = without_repeated_names(inputs, values);
+    for Delivered { name, value, .. } in values.iter().filter(|value| value.delivery != Delivery::File) {
+        syntax::variable_name(name)
+            .and(syntax::variable_value(name, value))
+            .map_err(|why| CommandError::failed(Reason::InputInvalid, format!("input {name} {why}; use as: File")))?;
+    }
+    Ok(values)
 }
 
-/// A named input wins over a key of the same name, and a later key over an earlier one.
-fn distinct(inputs: &[Input], values: Vec<Vec<Delivered>>) -> Vec<Delivered> {
-    let is_named = |input: &Input| sources::of_input(input).is_none_or(|(_, key)| key.is_some());
-    let mut taken: HashSet<_> =
-        inputs.iter().filter(|it| is_named(it)).map(|it| (it.delivery, it.name.clone())).collect();
+/// An input without `key` brings every key of its Secret or ConfigMap. An input with a name of its own wins over such
+/// a key, and a later key wins over an earlier one.
+fn without_repeated_names(inputs: &[Input], values: Vec<Vec<Delivered>>) -> Vec<Delivered> {
+    let has_own_name = |input: &Input| sources::of_input(input).is_none_or(|(_, key)| key.is_some());
+    let named = inputs.iter().filter(|input| has_own_name(input));
+    let mut taken: HashSet<(Delivery, String)> = named.map(|input| (input.delivery, input.name.clone())).collect();
     let mut kept = Vec::new();
     for (input, values) in inputs.iter().zip(values).rev() {
-        let named = is_named(input);
-        kept.extend(values.into_iter().rev().filter(|it| named || taken.insert((it.delivery, it.name.clone()))));
+        let always_wins = has_own_name(input);
+        let wins = |value: &Delivered| always_wins || taken.insert((value.delivery, value.name.clone()));
+        kept.extend(values.into_iter().rev().filter(wins));
     }
     kept.reverse();
     kept
 }
 
-/// The outputs of a step of this run.
-pub fn outputs_of<'w>(pass: &mut Pass<'w>, run: &Going, index: usize) -> Planned<Option<&'w Data>> {
-    if !run.states[index].has_outputs() {
-        return Ok(None);
-    }
-    stored(pass, run, &run.spec.steps[index]).map(Some)
-}
-
-/// The outputs of a step that has stored some.
-pub fn stored<'w>(pass: &mut Pass<'w>, run: &Going, step: &Step) -> Planned<&'w Data> {
-    let name = &step.command.name;
-    values::outputs(pass, run.number, name)?.map_or_else(
-        || {
-            pass.wake(pass.now + ASK_AGAIN);
-            let secret = pass.owner.outputs_name(run.number, name);
-            wait(
-                Reason::InputNotFound,
-                format!("Secret {secret} with the outputs of {name} is gone; restore it or cancel the run"),
-            )
-        },
-        Ok,
-    )
-}
-
-fn one(pass: &mut Pass, run: &Going, input: &Input) -> Planned<Vec<Delivered>> {
+/// The value of one input or, for a whole Secret or ConfigMap, one value for each key.
+fn read_input(run: &ActiveRun, input: &Input) -> Result<Vec<Delivered>, CommandError> {
     let delivered =
         |name: &str, value: &[u8]| Delivered { name: name.into(), delivery: input.delivery, value: value.into() };
     let default = input.default.as_ref().map(String::as_bytes);
     if let Some(output) = &input.output {
-        let found = output_data(pass, run, output)?.and_then(|data| data.get(&output.name)).map(Vec::as_slice);
-        let value = found.or(default).ok_or_else(|| unavailable(&format!("input {}", input.name), output))?;
+        let value = read_output(run, output)?.or(default);
+        let value = value.ok_or_else(|| unavailable(&format!("input {}", input.name), output))?;
         return Ok(vec![delivered(&input.name, value)]);
     }
     let Some((source, key)) = sources::of_input(input) else {
@@ -155,7 +139,7 @@ fn one(pass: &mut Pass, run: &Going, input: &Input) -> Planned<Vec<Delivered>> {
         let text = input.value.as_ref().or(param).map(String::as_bytes);
         return Ok(vec![delivered(&input.name, text.or(default).unwrap_or_default())]);
     };
-    let data = outside(pass, run, &source, key.as_ref())?;
+    let data = read_source(run, &source, key.as_ref())?;
     let found = match (&key, data) {
         (None, Some(data)) => Some(data.iter().map(|(key, value)| delivered(key, value)).collect()),
         (None, None) => default.map(|_| Vec::new()),
@@ -164,53 +148,72 @@ fn one(pass: &mut Pass, run: &Going, input: &Input) -> Planned<Vec<Delivered>> {
             value.map(|value| vec![delivered(&input.name, value)])
         }
     };
-    found.ok_or_else(|| {
-        values::watch(pass, &source);
-        let what = key.map(|key| format!("key {key} of ")).unwrap_or_default();
-        Hold::Wait(Reason::InputNotFound, format!("waiting for {what}{source}"))
+    found.ok_or_else(|| wait_for_source(run, &source, key).into())
+}
+
+fn wait_for_source(run: &ActiveRun, source: &Source, key: Option<String>) -> Wait {
+    let which_key = key.map(|key| format!("key {key} of ")).unwrap_or_default();
+    let wait = Wait::new(Reason::InputNotFound, format!("waiting for {which_key}{source}"))
+        .retry_on(values::subscription(run.world.namespace(), source));
+    // For a `Delete` command the source may exist, and only its read be refused. No watch tells when that ends.
+    if run.cause == Cause::Deletion { wait.retry_at(run.world.now + RETRY_REFUSED) } else { wait }
+}
+
+/// One output of a command, of this Task or of another, if it exists.
+fn read_output<'w>(run: &ActiveRun<'w>, output: &OutputRef) -> Result<Option<&'w [u8]>, Blocked> {
+    let outputs = match (sources::of_output(output), run.spec.index(&output.command)) {
+        (Some((source, key)), _) if run.cause == Cause::Deletion => read_source(run, &source, key.as_ref())?,
+        // The run copied the other Task's outputs when it started.
+        (Some((source, _)), _) => {
+            let why = || format!("its copy of the outputs of {source} is gone; cancel the run");
+            let copy = values::read_copy(run.world, &run.owner, run.number, &source.to_string())?;
+            Some(copy.ok_or_else(|| Wait::new(Reason::InputNotFound, why()))?)
+        }
+        (None, Some(index)) => outputs_if_any(run, index)?,
+        (None, None) => None,
+    };
+    Ok(outputs.and_then(|outputs| outputs.get(&output.name)).map(Vec::as_slice))
+}
+
+/// What a source holds. For a `Delete` command whose source is gone, it is what the source held at the last run.
+fn read_source<'w>(run: &ActiveRun<'w>, source: &Source, key: Option<&String>) -> Result<Option<&'w Data>, Blocked> {
+    let current = values::read_source(run.world, source);
+    if run.cause != Cause::Deletion {
+        return current;
+    }
+    match unless_waiting(current)?.flatten().filter(|data| key.is_none_or(|key| data.contains_key(key))) {
+        Some(data) => Ok(Some(data)),
+        None => values::read_copy(run.world, &run.owner, values::NO_RUN, &source.to_string()),
+    }
+}
+
+/// The outputs of the command at this index, if it has any in this run.
+pub fn outputs_if_any<'w>(run: &ActiveRun<'w>, index: usize) -> Result<Option<&'w Data>, Blocked> {
+    run.states[index].has_outputs().then(|| stored_outputs(run, index)).transpose()
+}
+
+/// The outputs of the command at this index, which has stored some.
+pub fn stored_outputs<'w>(run: &ActiveRun<'w>, index: usize) -> Result<&'w Data, Blocked> {
+    let name = run.name(index);
+    values::read_outputs(run.world, &run.owner, run.number, name)?.ok_or_else(|| {
+        let secret = run.owner.outputs_name(run.number, name);
+        let message = format!("Secret {secret} with the outputs of {name} is gone; restore it or cancel the run");
+        Wait::new(Reason::InputNotFound, message).retry_at(run.world.now + RETRY_REFUSED).into()
     })
 }
 
-fn output_data<'w>(pass: &mut Pass<'w>, run: &Going, output: &OutputRef) -> Planned<Option<&'w Data>> {
-    match (sources::of_output(output), run.spec.index(&output.command)) {
-        (Some((source, key)), _) if run.cause == Cause::Deletion => outside(pass, run, &source, key.as_ref()),
-        (Some((source, _)), _) => {
-            let gone = || {
-                Hold::Wait(
-                    Reason::InputNotFound,
-                    format!("its copy of the outputs of {source} is gone; cancel the run"),
-                )
-            };
-            values::copy(pass, run.number, &source.to_string())?.ok_or_else(gone).map(Some)
-        }
-        (None, Some(index)) => outputs_of(pass, run, index),
-        (None, None) => Ok(None),
-    }
-}
-
-/// What a source holds or, for a `Delete` command whose source is gone, what it held at the last run.
-fn outside<'w>(pass: &mut Pass<'w>, run: &Going, source: &Source, key: Option<&String>) -> Planned<Option<&'w Data>> {
-    let live = values::live(pass, source);
-    let has_it = matches!(live, Ok(Some(data)) if key.is_none_or(|key| data.contains_key(key)));
-    if has_it || run.cause != Cause::Deletion || live == Err(Hold::Replan) {
-        return live;
-    }
-    values::copy(pass, values::FOR_DELETION, &source.to_string())
-}
-
-fn unavailable(reader: &str, output: &OutputRef) -> Hold {
+/// A command is skipped if an output that it needs was never written.
+fn unavailable(reader: &str, output: &OutputRef) -> CommandError {
     let task = output.task.as_ref().map(|task| format!(" of Task {task}")).unwrap_or_default();
     let message = format!("{reader} needs output {} of {}{task}, which does not exist", output.name, output.command);
-    Hold::End(Ending::new(CommandPhase::Skipped, Reason::OutputUnavailable, message))
+    CommandError::Fatal(Ending::new(CommandPhase::Skipped, Reason::OutputUnavailable, message))
 }
 
-fn elements(json: &[u8]) -> Planned<ItemSource<'_>> {
-    let invalid = |why: String| fail(Reason::InputInvalid, format!("forEach.output {why}"));
-    match serde_json::from_slice::<Vec<&RawValue>>(json) {
-        Ok(elements) if elements.len() > MAX_ITEMS => {
-            invalid(format!("has {} items; the limit is {MAX_ITEMS}", elements.len()))
-        }
-        Ok(elements) => Ok(ItemSource::Output(elements)),
-        Err(error) => invalid(format!("is not a JSON array (line {}, column {})", error.line(), error.column())),
-    }
+fn parse_items(json: &[u8]) -> Result<ItemSource<'_>, CommandError> {
+    let why = match serde_json::from_slice::<Vec<&RawValue>>(json) {
+        Ok(elements) if elements.len() <= MAX_ITEMS => return Ok(ItemSource::Output(elements)),
+        Ok(elements) => format!("has {} items; the limit is {MAX_ITEMS}", elements.len()),
+        Err(error) => format!("is not a JSON array (line {}, column {})", error.line(), error.column()),
+    };
+    Err(CommandError::failed(Reason::InputInvalid, format!("forEach.output {why}")))
 }

@@ -1,184 +1,195 @@
-//! A command with `forEach`, and the attempts at its items.
+//! A command with `forEach`. Each item has attempts of its own, and the command ends when all its items have.
 
 use super::{
-    Going, command, gather,
-    inputs::{self, ItemSource},
-    launch,
-    tries::{self, PodRequests, Turn},
+    active_run::{ActiveRun, stopped_before_outputs},
+    capacity::{Capacity, MAX_OPEN_ITEMS},
+    command,
+    follow::{self, Followed, LastAttempt, PodRequests},
+    gather,
+    inputs::{self, Inputs, ItemSource},
+    job::{self, JobRequest},
+    progress::{CommandError, Progress},
 };
 use crate::{
-    api::{CommandPhase, CommandStatus, Ending, Items, Reason, Tries, defaults},
+    api::{Attempts, Ending, Items, Note, Reason, defaults},
     plan::{
-        Urgency,
-        attempt::Note,
-        pass::{Hold, Pass, Planned, fail, wait},
+        blocked::{Blocked, Requeue, Wait},
+        decision::CommandDecision,
     },
-    spec::{Step, syntax},
+    spec::syntax,
 };
 
-/// Fixes the number of items. That is stored before the first one starts.
-pub fn begin(
-    pass: &mut Pass,
-    run: &Going,
-    source: &ItemSource,
-    fingerprint: &str,
-    state: &mut CommandStatus,
-) -> Planned<()> {
+/// How many items there are. It fails if one cannot be the value of `$BATON_ITEM`.
+pub fn count(source: &ItemSource) -> Result<u32, CommandError> {
     let total = u32::try_from(source.count()).unwrap_or(u32::MAX);
     if let ItemSource::Output(_) = source {
         for item in (0..total).filter_map(|index| source.item(index)) {
-            let checked = syntax::variable_value("BATON_ITEM", item.value.as_bytes());
-            checked.or_else(|why| fail(Reason::InputInvalid, format!("forEach.output: item {} {why}", item.index)))?;
+            syntax::variable_value("BATON_ITEM", item.value.as_bytes()).map_err(|why| {
+                CommandError::failed(Reason::InputInvalid, format!("forEach.output: item {} {why}", item.index))
+            })?;
         }
     }
-    if total > 0 {
-        launch::await_slot(pass, run)?;
-    }
-    launch::unpark(pass, run)?;
-    state.items.get_or_insert(Items { total, ..Items::default() });
-    (state.phase, state.started_at, state.fingerprint) =
-        (CommandPhase::Running, Some(pass.second()), fingerprint.into());
-    state.explain(None);
-    pass.urge(Urgency::First);
-    Ok(())
+    Ok(total)
 }
 
-/// Takes in what has happened to the items that have started.
-pub fn follow(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut CommandStatus) -> Planned<()> {
-    let Some(mut items) = state.items.clone() else { return Ok(()) };
-    let mut note: Note = None;
-    let mut ended = Vec::new();
-    let mut requests = PodRequests::default();
-    for index in items.unfinished() {
-        let mut tries = items.tries(index);
-        let said = match tries::follow(pass, run, step, Some(index), &mut tries, &mut requests) {
-            Ok(Turn::Open(note)) => note,
-            Ok(Turn::Again(ending, _)) => Some(command::again(&ending)),
-            Ok(Turn::Between) => Some((Reason::BackOff, "waiting to try again".into())),
-            Ok(Turn::Over(over)) => {
-                ended.push((index, over));
-                None
-            }
-            Err(Hold::Wait(reason, message)) => Some((reason, message)),
-            Err(_) => None,
-        };
-        note = note.or(said.map(|(reason, message)| (reason, format!("item {index}: {message}"))));
-        items.set_tries(index, tries);
-    }
+/// What has happened to the items that have started.
+#[derive(Default)]
+pub struct FollowedItems {
+    pub progress: Progress,
+    /// How many have ended, but stay open until more join them and their outputs are gathered together.
+    pub ungathered: usize,
+    /// False if gathering is blocked, so that the command cannot end yet.
+    pub is_up_to_date: bool,
+}
+
+/// Follows each item that has started. `has_calls` tells whether the plan has asked for calls already.
+pub fn follow(run: &ActiveRun, index: usize, has_calls: bool) -> FollowedItems {
+    let Some(items) = &run.states[index].items else { return FollowedItems::default() };
+    let (mut progress, note, mut ended) = follow_each(run, index, items);
+
     // The first item is not held back, so that a refusal to store outputs shows early.
-    let can_wait = state.stored && gather::can_wait(pass, run, step, &items, &ended);
-    let ungathered = if can_wait { std::mem::take(&mut ended).len() } else { 0 };
-    run.ungathered.insert(step.command.name.clone(), ungathered);
-    let has_news = ended.iter().any(|(_, over)| over.ending == Ending::SUCCEEDED);
-    if !step.command.outputs.is_empty() && (has_news || items.total == 0) {
+    let mut ungathered = 0;
+    if run.states[index].stored
+        && let Some(until) = gather::can_wait_until(run, index, items, &ended)
+    {
+        progress.add(Requeue::at(until));
+        ungathered = std::mem::take(&mut ended).len();
+    }
+    let has_new_outputs = ended.iter().any(|(_, last)| last.ending == Ending::SUCCEEDED);
+    if !run.step(index).command.outputs.is_empty() && (has_new_outputs || items.total == 0) {
         // The arrays are written whole, so not while the results of more items are on their way.
-        if pass.is_provisional() {
-            return Err(Hold::Replan);
+        if has_calls || !progress.calls.is_empty() {
+            return FollowedItems { progress, ungathered, is_up_to_date: false };
         }
-        match gather::gather(pass, run, step, state.stored, items.total, &mut ended) {
-            Err(Hold::Wait(..)) if run.stop_for(step).is_some() => {
-                ended.iter_mut().for_each(|(_, it)| it.ending = command::unpublished())
+        match gather::gather(run, index, items.total, &mut ended) {
+            Ok(is_stored) => progress.decisions.extend(is_stored.then_some(CommandDecision::OutputsGathered)),
+            Err(Blocked::Waits(_)) if run.stop_for(index).is_some() => {
+                ended.iter_mut().for_each(|(_, last)| last.ending = stopped_before_outputs());
             }
-            Ok(stored) => state.stored |= stored,
-            Err(hold) => {
-                state.items = Some(items);
-                return Err(hold);
-            }
+            Err(blocked) => return FollowedItems { progress: progress.and(blocked), ungathered, is_up_to_date: false },
         }
-        pass.urge(Urgency::Now);
     }
-    ended.into_iter().for_each(|(index, over)| end(pass, &mut items, index, over.ending));
-    let unfinished = items.unfinished();
-    items.running = (unfinished.iter().filter(|index| items.tries(**index).is_open()).count() - ungathered) as u32;
+    for (item, LastAttempt { ending, is_in_job_status, .. }) in ended {
+        progress.add(CommandDecision::ItemEnded { item, ending, is_in_job_status });
+    }
+    FollowedItems { progress: progress.and(CommandDecision::Explained(note)), ungathered, is_up_to_date: true }
+}
 
-    let all_ended = items.succeeded + items.failed == items.total;
-    let ending = match run.stop_for(step) {
-        _ if !unfinished.is_empty() => None,
-        None if !all_ended => None,
+/// Returns the progress of the items that go on, the first thing that one of them waits for, and those that are over.
+fn follow_each(run: &ActiveRun, index: usize, items: &Items) -> (Progress, Note, Vec<(u32, LastAttempt)>) {
+    let (mut progress, mut first_note, mut ended) = (Progress::default(), None, Vec::new());
+    let mut pod_requests = PodRequests::default();
+    for item in items.unfinished() {
+        let mut item_note = None;
+        match follow::attempt(run, index, Some(item), &mut pod_requests) {
+            Followed::Needs(calls) => progress.add(calls),
+            Followed::Open { new_state, note, requeue } => {
+                let moved = new_state.map(|state| CommandDecision::AttemptMoved { item: Some(item), state });
+                progress.decisions.extend(moved);
+                progress.add(requeue);
+                item_note = note;
+            }
+            Followed::Retry { next, exit_code, note } => {
+                progress.add(CommandDecision::RetryScheduled { item: Some(item), next, exit_code });
+                item_note = note;
+            }
+            Followed::BetweenAttempts => item_note = Some((Reason::BackOff, "waiting to try again".into())),
+            Followed::Over(last) => ended.push((item, last)),
+        }
+        first_note = first_note.or_else(|| item_note.map(|(reason, why)| (reason, format!("item {item}: {why}"))));
+    }
+    (progress, first_note, ended)
+}
+
+/// Counts the items that are running, and ends the command if none is left to run.
+pub fn conclude(run: &ActiveRun, index: usize) -> Progress {
+    let state = &run.states[index];
+    let Some(items) = &state.items else { return Progress::default() };
+    let (unfinished, stop) = (items.unfinished(), run.stop_for(index));
+    let have_all_ended = items.succeeded + items.failed == items.total;
+    if !unfinished.is_empty() || !have_all_ended && stop.is_none() {
+        let open = unfinished.into_iter().filter(|item| items.attempts(*item).is_open()).count();
+        return CommandDecision::ItemsRunning(open.saturating_sub(run.ungathered[index]) as u32).into();
+    }
+    let ending = match stop {
         _ if items.failed > 0 => {
-            let (failed, total, which, why) = (items.failed, items.total, &items.failed_indexes, &items.first_failure);
-            Some(Ending::failed(
-                Reason::ItemsFailed,
-                format!("{failed} of {total} items failed; {why}; failed indexes: {which}"),
-            ))
+            let Items { failed, total, first_failure, failed_indexes, .. } = items;
+            let message =
+                format!("{failed} of {total} items failed; {first_failure}; failed indexes: {failed_indexes}");
+            Ending::failed(Reason::ItemsFailed, message)
         }
-        Some(stop) if !all_ended => Some(command::stopped(stop)),
-        _ => Some(Ending::SUCCEEDED),
+        Some(stop) if !have_all_ended => stop.ending_if_started(),
+        _ => Ending::SUCCEEDED,
     };
-    state.items = Some(items);
-    state.explain(note);
-    let Some(ending) = ending else { return Ok(()) };
-    pass.urge(Urgency::Now);
-    command::conclude(pass, run, step, state, ending)
+    Progress::from(CommandDecision::AllItemsEnded).and(command::conclude(run, index, ending, state.stored))
 }
 
-/// Starts the items that are due: retries first, then new ones in order.
-pub fn go_on(pass: &mut Pass, run: &mut Going, step: &Step, state: &mut CommandStatus) -> Planned<()> {
-    let Some(items) = &mut state.items else { return Ok(()) };
-    let limit = step.command.for_each.as_ref().and_then(|each| each.parallelism).unwrap_or(defaults::ITEM_PARALLELISM);
-    let (open, waiting): (Vec<u32>, Vec<u32>) =
-        items.unfinished().into_iter().partition(|index| items.tries(*index).is_open());
-    let retries: Vec<u32> = waiting.into_iter().filter(|index| launch::is_due(pass, &items.tries(*index))).collect();
-    let new = items.ended_indexes.absent(items.total).filter(|index| items.tries(*index) == Tries::default());
-    let due: Vec<u32> = retries
-        .into_iter()
-        .chain(new.take(run.slots.items))
-        .take((limit as usize + run.ungathered.get(&step.command.name).unwrap_or(&0)).saturating_sub(open.len()))
-        .collect();
+/// Asks for the Jobs of the items that are due: retries first, then new items in order.
+pub fn start_due(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> Progress {
+    let Some(items) = &run.states[index].items else { return Progress::default() };
+    let now = run.world.now;
+    let unfinished = items.unfinished();
+    let (open, between): (Vec<u32>, Vec<u32>) = unfinished.iter().partition(|item| items.attempts(**item).is_open());
+    let next_retry_at = between.iter().filter_map(|item| items.attempts(*item).retry_at().filter(|at| now < *at)).min();
+    let mut progress = Progress::from(Requeue::at(next_retry_at));
+
+    let each = run.step(index).command.for_each.as_ref();
+    let parallelism = each.and_then(|each| each.parallelism).unwrap_or(defaults::ITEM_PARALLELISM) as usize;
+    let room = (parallelism + run.ungathered[index]).saturating_sub(open.len());
+    let is_new = |item: &u32| items.attempts(*item) == Attempts::default();
+    let retries = between.iter().copied().filter(|item| items.attempts(*item).is_due(now));
+    let new = items.ended_indexes.absent(items.total).filter(is_new).take(capacity.new_items);
+    let due: Vec<u32> = retries.chain(new).take(room).collect();
     if due.is_empty() {
-        if run.slots.items == 0 && items.unfinished().is_empty() {
-            let limit = launch::MAX_OPEN_ITEMS;
-            return wait(
-                Reason::WaitingForSlot,
-                format!("{limit} items of other commands are open, which is the limit"),
-            );
+        if capacity.new_items == 0 && unfinished.is_empty() {
+            let message = format!("{MAX_OPEN_ITEMS} items of other commands are open, which is the limit");
+            progress.add(Wait::new(Reason::WaitingForSlot, message));
         }
-        return Ok(());
+        return progress;
     }
-    // While items are running, a lack of slots is no news.
-    let quiet = |hold: Hold| {
-        if matches!(hold, Hold::Wait(Reason::WaitingForSlot, _)) && !open.is_empty() { Ok(()) } else { Err(hold) }
-    };
-    if let Err(hold) = launch::await_slot(pass, run) {
-        return quiet(hold);
-    }
-    let inputs = inputs::resolve(pass, run, step).map_err(command::must_fail);
-    for index in due {
-        let mut tries = items.tries(index);
-        let is_new = tries == Tries::default();
-        let launched = inputs.as_ref().map_err(Clone::clone).and_then(|inputs| {
-            let item = inputs.items.as_ref().and_then(|source| source.item(index));
-            let item =
-                item.map_or_else(|| fail(Reason::InputInvalid, "forEach.output has changed since the first item"), Ok)?;
-            launch::next(pass, run, step, inputs, Some(&item), &mut tries)
-        });
-        items.set_tries(index, tries);
-        match launched {
-            Ok(()) | Err(Hold::Replan) => run.slots.items = run.slots.items.saturating_sub(is_new.into()),
-            Err(Hold::End(ending)) => end(pass, items, index, ending),
-            Err(hold) => return quiet(hold),
-        }
-    }
-    Ok(())
-}
 
-/// An item that was cancelled counts as never started, so that `resume` runs it.
-fn end(pass: &mut Pass, items: &mut Items, index: u32, ending: Ending) {
-    items.set_tries(index, Tries::default());
-    if ending.phase != CommandPhase::Succeeded {
-        pass.urge(Urgency::First);
+    // While items are running, a lack of slots is not worth showing.
+    let waiting = |wait: Wait| match wait.reason {
+        Reason::WaitingForSlot if !open.is_empty() => Progress::from(wait.requeue),
+        _ => wait.into(),
+    };
+    if let Err(wait) = capacity.require_slot(run.world) {
+        return progress.and(waiting(wait));
     }
-    match ending.phase {
-        CommandPhase::Succeeded => items.succeeded += 1,
-        CommandPhase::Failed => {
-            items.failed += 1;
-            items.failed_indexes.insert(index);
-            if items.failed == 1 {
-                items.first_failure =
-                    format!("item {index}: {}: {}", ending.reason.unwrap_or(Reason::Error), ending.message);
+    let inputs = inputs::resolve(run, index).map_err(CommandError::after_start);
+    for item in due {
+        match request_job(run, index, &inputs, item, capacity) {
+            JobRequest::Waits(wait) => return progress.and(waiting(wait)),
+            JobRequest::Refused(state, wait) => {
+                return progress.and(CommandDecision::AttemptMoved { item: Some(item), state }).and(wait);
+            }
+            JobRequest::Fails(ending) => {
+                progress.add(CommandDecision::ItemEnded { item, ending, is_in_job_status: false })
+            }
+            request @ (JobRequest::Calls(_) | JobRequest::EndsIdleness) => {
+                capacity.new_items = capacity.new_items.saturating_sub(is_new(&item).into());
+                progress.add(request.into_progress());
             }
         }
-        _ => return,
     }
-    items.ended_indexes.insert(index);
+    progress
+}
+
+fn request_job(
+    run: &ActiveRun,
+    index: usize,
+    inputs: &Result<Inputs, CommandError>,
+    item: u32,
+    capacity: &mut Capacity,
+) -> JobRequest {
+    let inputs = match inputs {
+        Ok(inputs) => inputs,
+        Err(error) => return error.clone().into(),
+    };
+    match inputs.items.as_ref().and_then(|source| source.item(item)) {
+        Some(item) => job::request(run, index, inputs, Some(&item), capacity),
+        None => {
+            JobRequest::Fails(Ending::failed(Reason::InputInvalid, "forEach.output has changed since the first item"))
+        }
+    }
 }

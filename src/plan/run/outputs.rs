@@ -1,139 +1,174 @@
-//! Getting a command's outputs out of its pod.
+//! Gets a command's outputs out of its pod: from the agent's sealed report, or from between markers in its log.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
-use super::Going;
+use super::{active_run::ActiveRun, attempt::additions, progress::CommandError};
 use crate::{
     agent::envelope::{self, Found, MAX_OUTPUT_BYTES, Report},
-    api::{Command, Ending, OutputSource, Reason, keys},
+    api::{Command, Ending, Output, OutputSource, Reason, keys},
     plan::{
-        attempt::additions,
-        pass::{Hold, Pass, Planned, fail},
-        world::{ContainerView, Fact, Lookup, PodView},
+        blocked::{Blocked, Wait, both},
+        common::calls,
+        time::deadline,
+        world::{ContainerView, PodView},
     },
-    render::{Attempt, Data},
+    render::{self, Data},
 };
 
 /// How long the agent may outlive `main` before it is told to stop.
 const AGENT_GRACE: SignedDuration = SignedDuration::from_secs(5);
 
+/// Whether all the declared outputs must be there. Those of a command that failed need not be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Completeness {
+    Required,
+    NotRequired,
+}
+
 /// What has come of collecting.
-pub enum Collected {
+pub enum Collected<'a> {
     /// The outputs, if there are any.
     Outputs(Option<Data>),
     /// They are wrong, or cannot be had.
     Fault(Ending),
     /// The agent is still at work.
-    AgentRunning {
-        /// It will not end unless the pod is stopped.
-        must_be_stopped: bool,
-        /// It takes longer than usual.
-        is_late: bool,
-    },
-    /// The node does not hand out a log, for this reason. It may recover.
-    LogRefused(String),
+    AgentRunning(RunningAgent<'a>),
+    /// The node does not hand out a log. It may recover.
+    LogRefused(Wait),
 }
 
-/// Collects the outputs of an attempt whose `main` has ended. Unless `strict`, what is missing is left out.
-pub fn collect(
-    pass: &mut Pass,
-    run: &Going,
+/// An agent that is still running after `main` has ended.
+pub struct RunningAgent<'a> {
+    pub pod: &'a PodView,
+    /// It will not end unless the pod is stopped.
+    pub must_be_stopped: bool,
+    /// When it will have taken longer than usual. `None` if it has.
+    pub late_at: Option<Timestamp>,
+}
+
+/// Collects the outputs from the pod of this Job, whose `main` has ended.
+pub fn collect<'a>(
+    run: &ActiveRun,
     command: &Command,
     job: &str,
-    pod: &PodView,
-    strict: bool,
-) -> Planned<Collected> {
-    if pod.container(keys::AGENT_CONTAINER).is_some_and(ContainerView::is_running) && !pod.is_over() && !pod.gone {
-        let is_late = is_late(pass, pod);
-        let is_stuck = pod.has_lingering_container() || !pod.has_running_sidecar() && is_late;
-        return Ok(Collected::AgentRunning { must_be_stopped: is_stuck && !pod.has_stop_deadline(), is_late });
+    pod: &'a PodView,
+    completeness: Completeness,
+) -> Result<Collected<'a>, Blocked> {
+    if let Some(agent) = running_agent(pod, run.world.now) {
+        return Ok(Collected::AgentRunning(agent));
     }
-    match read(pass, run, command, job, pod, strict) {
+    let is_worth_waiting = completeness == Completeness::Required && !pod.gone;
+    match read(run, command, job, pod, completeness) {
         Ok(outputs) => Ok(Collected::Outputs(outputs)),
-        Err(Hold::End(fault)) => Ok(Collected::Fault(fault)),
-        Err(Hold::Wait(_, why)) if strict && !pod.gone => Ok(Collected::LogRefused(why)),
-        Err(Hold::Wait(_, why)) => Ok(Collected::Fault(Ending::failed(Reason::OutputUnreadable, why))),
-        Err(Hold::Replan) => Err(Hold::Replan),
+        Err(CommandError::Fatal(fault)) => Ok(Collected::Fault(fault)),
+        Err(CommandError::Blocked(Blocked::Waits(wait))) if is_worth_waiting => Ok(Collected::LogRefused(wait)),
+        Err(CommandError::Blocked(Blocked::Waits(wait))) => {
+            Ok(Collected::Fault(Ending::failed(Reason::OutputUnreadable, wait.message)))
+        }
+        Err(CommandError::Blocked(needs)) => Err(needs),
     }
+}
+
+/// The outputs of an item go into JSON arrays, so they must be text.
+pub fn require_text(collected: Collected) -> Collected {
+    let Collected::Outputs(Some(outputs)) = &collected else { return collected };
+    let Some((name, _)) = outputs.iter().find(|(_, value)| str::from_utf8(value).is_err()) else { return collected };
+    let why = format!("output {name} is not UTF-8, so it has no place in a JSON array");
+    Collected::Fault(Ending::failed(Reason::OutputInvalid, why))
+}
+
+fn running_agent(pod: &PodView, now: Timestamp) -> Option<RunningAgent<'_>> {
+    let is_running = pod.container(keys::AGENT_CONTAINER).is_some_and(ContainerView::is_running);
+    if !is_running || pod.is_over() || pod.gone {
+        return None;
+    }
+    let main_ended_at = pod.main_exit().and_then(|exit| exit.at);
+    let late_at = main_ended_at.map(|time| deadline(time, AGENT_GRACE)).filter(|time| now < *time);
+    // Kubernetes stops the agent after the other sidecars, but never stops an injected plain container.
+    let is_stuck = pod.has_lingering_container() || late_at.is_none() && !pod.has_running_sidecar();
+    Some(RunningAgent { pod, must_be_stopped: is_stuck && !pod.has_stop_deadline(), late_at })
 }
 
 fn read(
-    pass: &mut Pass,
-    run: &Going,
+    run: &ActiveRun,
     command: &Command,
     job: &str,
     pod: &PodView,
-    strict: bool,
-) -> Planned<Option<Data>> {
-    let wants = |source| command.outputs.iter().any(|output| output.source == source);
-    let report = wants(OutputSource::File).then(|| report(pass, run, job, pod));
-    let printed = wants(OutputSource::Log).then(|| pass.read(Lookup::Markers(pod.name.clone())));
-    let mut files = match report.transpose()? {
+    completeness: Completeness,
+) -> Result<Option<Data>, CommandError> {
+    let has_outputs_from = |source| command.outputs.iter().any(|output| output.source == source);
+    let report = has_outputs_from(OutputSource::File).then(|| agent_report(run, job, pod));
+    let printed = has_outputs_from(OutputSource::Log).then(|| Ok(calls::get_printed_outputs(run.world, &pod.name)?));
+    let (report, printed) = both(report.transpose(), printed.transpose())?;
+    let mut files = match report {
         Some(Report::Outputs(files)) => files,
-        Some(Report::TooLarge { largest }) => return too_large(&largest),
+        Some(Report::TooLarge { largest }) => return Err(too_large(&largest)),
         None => Default::default(),
     };
-    let printed = printed.transpose()?;
 
-    let mut data = Data::new();
+    let mut outputs = Data::new();
     for output in &command.outputs {
-        let name = &output.name;
-        let found = match (output.source, printed) {
-            (OutputSource::Log, Some(Fact::Markers(lines))) => lines.get(name).cloned().map(Found::Value),
-            _ => files.remove(name),
+        let found = match output.source {
+            OutputSource::File => files.remove(&output.name),
+            OutputSource::Log => printed.and_then(|lines| lines.get(&output.name)).cloned().map(Found::Value),
         };
-        let (reason, fault) = match (found.unwrap_or(Found::Missing), output.source) {
-            (Found::Value(value), _) => {
-                data.insert(name.clone(), if output.exact { value } else { without_line_end(value) });
-                continue;
-            }
-            (Found::Missing, _) if output.optional => continue,
-            (Found::Missing, OutputSource::File) => {
-                (Reason::OutputMissing, format!("was not written to $BATON_OUTPUTS/{name}"))
-            }
-            (Found::Missing, OutputSource::Log) => {
-                (Reason::OutputMissing, format!("was not printed as {name}=... between the markers"))
-            }
-            (Found::NotAFile, _) => {
-                (Reason::OutputInvalid, "is a symlink, a folder or something else that is no regular file".into())
-            }
-            (Found::Unreadable, _) => {
-                (Reason::OutputInvalid, "cannot be read; make it readable, or set securityContext.runAsUser".into())
-            }
-        };
-        if strict {
-            return fail(reason, format!("output {name} {fault}"));
+        match value_of(output, found.unwrap_or(Found::Missing)) {
+            Ok(value) => outputs.extend(value.map(|value| (output.name.clone(), value))),
+            Err(fault) if completeness == Completeness::Required => return Err(fault),
+            Err(_) => {}
         }
     }
-    match data.iter().max_by_key(|(_, value)| value.len()) {
-        Some((largest, _)) if data.values().map(Vec::len).sum::<usize>() > MAX_OUTPUT_BYTES => too_large(largest),
-        _ => Ok((strict || !data.is_empty()).then_some(data)),
+    let size: usize = outputs.values().map(Vec::len).sum();
+    match outputs.iter().max_by_key(|(_, value)| value.len()) {
+        Some((largest, _)) if size > MAX_OUTPUT_BYTES => Err(too_large(largest)),
+        None if completeness == Completeness::NotRequired => Ok(None),
+        _ => Ok(Some(outputs)),
     }
 }
 
-fn report(pass: &mut Pass, run: &Going, job: &str, pod: &PodView) -> Planned<Report> {
-    let key = Attempt::seal_key(&run.record.key, job);
+/// The value of an output; `None` for an optional one that is missing.
+fn value_of(output: &Output, found: Found) -> Result<Option<Vec<u8>>, CommandError> {
+    let name = &output.name;
+    let (reason, fault) = match (found, output.source) {
+        (Found::Value(value), _) => return Ok(Some(if output.exact { value } else { without_line_end(value) })),
+        (Found::Missing, _) if output.optional => return Ok(None),
+        (Found::Missing, OutputSource::File) => {
+            (Reason::OutputMissing, format!("was not written to $BATON_OUTPUTS/{name}"))
+        }
+        (Found::Missing, OutputSource::Log) => {
+            (Reason::OutputMissing, format!("was not printed as {name}=... between the markers"))
+        }
+        (Found::NotAFile, _) => {
+            (Reason::OutputInvalid, "is a symlink, a folder or something else that is no regular file".into())
+        }
+        (Found::Unreadable, _) => {
+            (Reason::OutputInvalid, "cannot be read; make it readable, or set securityContext.runAsUser".into())
+        }
+    };
+    Err(CommandError::failed(reason, format!("output {name} {fault}")))
+}
+
+/// The agent puts its report into its termination message or, if it is too large for that, into its log.
+fn agent_report(run: &ActiveRun, job: &str, pod: &PodView) -> Result<Report, CommandError> {
+    let key = render::seal_key(&run.record.key, job);
     let Some(exit) = pod.container(keys::AGENT_CONTAINER).and_then(ContainerView::exit) else {
-        return fail(Reason::OutputUnreadable, "Baton's agent did not run to its end");
+        return Err(CommandError::failed(Reason::OutputUnreadable, "Baton's agent did not run to its end"));
     };
     if let Some(report) = envelope::open_message(&key, &exit.message) {
         return Ok(report);
     }
-    match pass.read(Lookup::AgentLog(pod.name.clone()))? {
-        Fact::AgentLog(log) => envelope::open_log(&key, log).or_else(|_| {
-            let why = additions::agent_failure(pod).map(|why| format!(": {why}")).unwrap_or_default();
-            fail(Reason::OutputUnreadable, format!("Baton's agent left no whole report of the outputs{why}"))
-        }),
-        _ => Err(Hold::Replan),
-    }
+    envelope::open_log(&key, calls::get_agent_log(run.world, &pod.name)?).map_err(|_| {
+        let why = additions::agent_failure(pod).map(|why| format!(": {why}")).unwrap_or_default();
+        CommandError::failed(
+            Reason::OutputUnreadable,
+            format!("Baton's agent left no whole report of the outputs{why}"),
+        )
+    })
 }
 
-fn is_late(pass: &mut Pass, pod: &PodView) -> bool {
-    pod.main_exit().is_some_and(|exit| exit.at.is_none_or(|at| pass.exceeded(at, AGENT_GRACE)))
-}
-
-fn too_large<T>(largest: &str) -> Planned<T> {
-    fail(Reason::OutputTooLarge, format!("its outputs are larger than 900 KiB together; the largest is {largest}"))
+fn too_large(largest: &str) -> CommandError {
+    let why = format!("its outputs are larger than 900 KiB together; the largest is {largest}");
+    CommandError::failed(Reason::OutputTooLarge, why)
 }
 
 /// `echo` ends its line, and nobody means that as part of a password. Anything else stays as it is.

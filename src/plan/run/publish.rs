@@ -1,4 +1,4 @@
-//! Writing a command's outputs to Secrets and ConfigMaps.
+//! Writes a command's outputs to the Secrets and ConfigMaps that its `publish` names.
 //!
 //! Every step compares with what is there, so repeating all of it after a crash changes nothing.
 
@@ -7,102 +7,117 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::{Going, expand, inputs};
+use super::{active_run::ActiveRun, expand, inputs, progress::CommandError};
 use crate::{
-    api::{CommandPhase, Ending, Kind, Publish, Reason, Update, keys},
+    api::{Command, CommandPhase, Ending, Kind, Publish, Reason, Update, keys},
     plan::{
-        ownership::{self, annotation},
-        pass::{Hold, Pass, Planned, all, fail, wait},
-        values,
-        world::{Interest, Write},
+        blocked::{Blocked, Wait, all},
+        common::{
+            calls,
+            ownership::{self, annotation},
+            values,
+        },
+        world::{Subscription, World, Write},
     },
-    render::{Bundle, Data},
-    spec::{Step, digest, sources::split_version},
+    render::{Data, SecretOrConfigMap},
+    spec::{digest, sources::split_version},
 };
 
-/// The entries that apply to a command which ended so.
-pub fn entries<'a>(step: &'a Step, ending: &Ending) -> impl Iterator<Item = &'a Publish> + use<'a> {
+/// The entries of `publish` that apply to a command which ended like this.
+pub fn entries<'a>(command: &'a Command, ending: &Ending) -> impl Iterator<Item = &'a Publish> + use<'a> {
     let phase = ending.phase;
-    step.command
-        .publish
-        .iter()
-        .filter(move |entry| phase == CommandPhase::Succeeded || phase == CommandPhase::Failed && entry.on_failure)
+    let applies = move |entry: &&Publish| match phase {
+        CommandPhase::Succeeded => true,
+        CommandPhase::Failed => entry.on_failure,
+        _ => false,
+    };
+    command.publish.iter().filter(applies)
 }
 
+/// The number and the metadata of each `<name>-v<N>`, oldest first.
 type Versions<'a> = Vec<(u32, &'a ObjectMeta)>;
 
-/// One object, or one series of versions, to write.
+/// One object to write or, for a `versioned` entry, one series of objects.
 struct Target<'a> {
     entry: &'a Publish,
     command: &'a str,
     kind: Kind,
+    /// The name of the object or of the series.
     name: String,
+    /// What the command contributes to it.
     data: Data,
-    /// The object, or its newest version.
-    existing: Option<Bundle>,
-    /// Its versions, oldest first.
+    /// The object as it is, or the newest version.
+    existing: Option<SecretOrConfigMap>,
     versions: Versions<'a>,
-    /// Whether the command succeeded, so that what it did not write is no longer wanted.
-    complete: bool,
+    /// The command succeeded, so an output that it did not write this time is no longer wanted.
+    is_complete: bool,
 }
 
-/// Publishes, and gives the outputs as they are afterwards.
-pub fn publish<'a, 'w: 'a>(pass: &mut Pass<'w>, run: &Going, step: &'a Step, ending: &Ending) -> Planned<Data> {
-    let written = inputs::stored(pass, run, step)?;
-    let mut outputs = written.clone();
-    // Nothing is written before every object is known to be ours or free.
-    let found = targets(pass, step, ending, written)?;
-    for targets in found.chunk_by(|one, other| std::ptr::eq(one.entry, other.entry)).rev() {
-        let entry = targets[0].entry;
-        if entry.update == Update::IfMissing {
-            let stored: Vec<_> =
-                targets.iter().filter_map(|it| Some((&*it.name, &it.existing.as_ref()?.data))).collect();
-            let declared = step.command.outputs.iter().map(|output| &output.name);
-            expand::adopt(entry, base(entry).1, &stored, declared, &mut outputs)
-                .or_else(|why| wait(Reason::PublishFailed, why))?;
+/// Publishes the outputs of the command at this index, and returns them as they are afterwards.
+pub fn publish(run: &ActiveRun, index: usize, ending: &Ending) -> Result<Data, CommandError> {
+    let command = &run.step(index).command;
+    let mut outputs = inputs::stored_outputs(run, index)?.clone();
+    // Nothing is written before every object is known to be the Task's own, or not to exist.
+    let found = targets(run, command, ending, &outputs)?;
+    adopt_existing_values(command, &found, &mut outputs)?;
+    values::store_outputs(run.world, &run.owner, run.number, &command.name, outputs.clone())?;
+
+    let writes = targets(run, command, ending, &outputs)?.into_iter().map(|target| write(run, &target));
+    match all(writes) {
+        Err(Blocked::Waits(wait)) if wait.reason != Reason::PublishConflict => {
+            Err(Wait { reason: Reason::PublishFailed, ..wait }.into())
         }
+        written => Ok(written.map(|_| outputs)?),
     }
-    values::store_outputs(pass, run.number, &step.command.name, outputs.clone())?;
-    let writes = targets(pass, step, ending, &outputs)?.into_iter().map(|target| write(pass, &run.record.key, &target));
-    all(writes).map_err(|hold| match hold {
-        Hold::Wait(Reason::RequestRefused | Reason::WaitingForQuota, why) => Hold::Wait(Reason::PublishFailed, why),
-        other => other,
-    })?;
-    Ok(outputs)
 }
 
-fn base(entry: &Publish) -> (Kind, &str) {
+/// Under `update: IfMissing`, a value that is published already becomes the output. The first such entry wins.
+fn adopt_existing_values(command: &Command, targets: &[Target], outputs: &mut Data) -> Result<(), Wait> {
+    for entry in command.publish.iter().rev().filter(|entry| entry.update == Update::IfMissing) {
+        let of_entry = targets.iter().filter(|target| std::ptr::eq(target.entry, entry));
+        let existing: Vec<(&str, &Data)> =
+            of_entry.filter_map(|target| Some((&*target.name, &target.existing.as_ref()?.data))).collect();
+        let declared = command.outputs.iter().map(|output| &output.name);
+        expand::adopt(entry, kind_and_name(entry).1, &existing, declared, outputs)
+            .map_err(|why| Wait::new(Reason::PublishFailed, why))?;
+    }
+    Ok(())
+}
+
+fn kind_and_name(entry: &Publish) -> (Kind, &str) {
     match &entry.secret {
         Some(name) => (Kind::SECRET, name),
         None => (Kind::CONFIG_MAP, entry.config_map.as_deref().unwrap_or_default()),
     }
 }
 
-fn targets<'a, 'w: 'a>(
-    pass: &mut Pass<'w>,
-    step: &'a Step,
+fn targets<'w>(
+    run: &ActiveRun<'w>,
+    command: &'w Command,
     ending: &Ending,
     outputs: &Data,
-) -> Planned<Vec<Target<'a>>> {
-    let complete = ending.phase == CommandPhase::Succeeded;
+) -> Result<Vec<Target<'w>>, CommandError> {
+    let is_complete = ending.phase == CommandPhase::Succeeded;
     let mut targets = Vec::new();
-    for entry in entries(step, ending) {
-        let (kind, name) = base(entry);
-        let contents = expand::contents(entry, name, outputs).or_else(|why| fail(Reason::OutputInvalid, why))?;
-        let mut series = if entry.versioned { series(pass, &kind)? } else { HashMap::new() };
-        targets.extend(contents.into_iter().filter(|(_, data)| complete || !data.is_empty()).map(|(name, data)| {
-            let (command, kind) = (step.command.name.as_str(), kind.clone());
+    for entry in entries(command, ending) {
+        let (kind, name) = kind_and_name(entry);
+        let contents =
+            expand::contents(entry, name, outputs).map_err(|why| CommandError::failed(Reason::OutputInvalid, why))?;
+        let mut series = if entry.versioned { published_series(run.world, &kind)? } else { HashMap::new() };
+        for (name, data) in contents.into_iter().filter(|(_, data)| is_complete || !data.is_empty()) {
             let versions = series.remove(&*name).unwrap_or_default();
-            observe(pass, Target { entry, command, kind, name, data, existing: None, versions, complete })
-        }));
+            let (command, kind) = (command.name.as_str(), kind.clone());
+            let target = Target { entry, command, kind, name, data, existing: None, versions, is_complete };
+            targets.push(read_existing(run, &target).map(|existing| Target { existing, ..target }));
+        }
     }
-    all(targets)
+    Ok(all(targets)?)
 }
 
 /// The versions that the Task has published, by the name of their series.
-fn series<'w>(pass: &mut Pass<'w>, kind: &Kind) -> Planned<HashMap<&'w str, Versions<'w>>> {
-    let mut series = HashMap::<_, Versions>::new();
-    for (_, meta) in ownership::published(pass, [kind.clone()])? {
+fn published_series<'w>(world: &World<'w>, kind: &Kind) -> Result<HashMap<&'w str, Versions<'w>>, Blocked> {
+    let mut series = HashMap::<&str, Versions>::new();
+    for (_, meta) in ownership::published_objects(world, std::slice::from_ref(kind))? {
         if let Some((name, number)) = meta.name.as_deref().and_then(split_version) {
             series.entry(name).or_default().push((number, meta));
         }
@@ -111,95 +126,126 @@ fn series<'w>(pass: &mut Pass<'w>, kind: &Kind) -> Planned<HashMap<&'w str, Vers
     Ok(series)
 }
 
-fn observe<'a, 'w: 'a>(pass: &mut Pass<'w>, mut target: Target<'a>) -> Planned<Target<'a>> {
-    if !target.entry.versioned {
-        target.existing = match ours(pass, &target.kind, &target.name)? {
-            Some(existing) => Some(existing.clone()),
-            None => values::copy(pass, values::FOR_DELETION, &stash(&target))?.and_then(unstashed),
-        };
-        return Ok(target);
+fn read_existing(run: &ActiveRun, target: &Target) -> Result<Option<SecretOrConfigMap>, Blocked> {
+    if target.entry.versioned {
+        let Some(newest) = target.versions.last().and_then(|(_, meta)| meta.name.as_deref()) else { return Ok(None) };
+        return Ok(read_own(run.world, &target.kind, newest)?.cloned());
     }
-    if let Some(name) = target.versions.last().and_then(|(_, meta)| meta.name.as_deref()) {
-        target.existing = ours(pass, &target.kind, name)?.cloned();
+    match read_own(run.world, &target.kind, &target.name)? {
+        Some(existing) => Ok(Some(existing.clone())),
+        None => {
+            Ok(values::read_copy(run.world, &run.owner, values::NO_RUN, &backup_name(target))?.and_then(from_backup))
+        }
     }
-    Ok(target)
 }
 
-fn ours<'w>(pass: &mut Pass<'w>, kind: &Kind, name: &str) -> Planned<Option<&'w Bundle>> {
-    let existing = pass.bundle(kind, name)?;
-    let obstacle = match existing.map(|existing| &existing.meta) {
-        Some(meta) if !ownership::is_published_by(meta, &pass.owner.name) => {
+/// The object of this name, if it exists. Waits if it is someone else's, or is being deleted.
+fn read_own<'w>(world: &World<'w>, kind: &Kind, name: &str) -> Result<Option<&'w SecretOrConfigMap>, Blocked> {
+    let existing = calls::get_secret_or_config_map(world, kind, name)?;
+    let (reason, why) = match existing.map(|existing| &existing.meta) {
+        Some(meta) if !ownership::is_published_by(meta, &world.task.key.name) => {
             (Reason::PublishConflict, "exists and was not published by this Task; delete it, or cancel the run")
         }
         Some(meta) if meta.deletion_timestamp.is_some() => (Reason::PublishFailed, "is still being deleted"),
         _ => return Ok(existing),
     };
-    pass.interests.insert(Interest::Object(kind.clone(), name.into()));
-    wait(obstacle.0, format!("{kind} {name} {}", obstacle.1))
+    let wait = Wait::new(reason, format!("{kind} {name} {why}"));
+    Err(wait.retry_on(Subscription::Object(kind.clone(), name.into())).into())
 }
 
-fn write(pass: &mut Pass, key: &[u8; 32], target: &Target) -> Planned<()> {
+fn write(run: &ActiveRun, target: &Target) -> Result<(), Blocked> {
     let existing = target.existing.as_ref();
-    let name = existing.map_or(target.name.as_str(), Bundle::name);
-    let mut wanted = desired(pass, target, name, existing);
-    let doing = format!("write {} {}", target.kind, target.name);
-    let same_type = existing.is_some_and(|it| it.secret_type == wanted.secret_type);
+    let name = existing.map_or(target.name.as_str(), SecretOrConfigMap::name);
+    let wanted = desired(&run.owner.name, target, name, existing);
     if target.entry.versioned {
-        // A webhook may have changed the data on its way in, so the digest of what was sent is compared too.
-        let entries: Vec<&[u8]> = wanted.data.iter().flat_map(|(key, value)| [key.as_bytes(), value]).collect();
-        let digest = digest::hex(digest::keyed(key, &entries), 8);
-        let has_it = |it: &&Bundle| it.data == wanted.data || annotation(&it.meta, keys::DATA_DIGEST) == Some(&digest);
-        if let Some(current) = existing.filter(|it| same_type && has_it(it)) {
-            wanted.data.clone_from(&current.data);
-        } else {
-            let next = format!(
-                "{}-v{}",
-                target.name,
-                target.versions.last().map_or(1, |(number, _)| number.saturating_add(1))
-            );
-            ours(pass, &target.kind, &next)?;
-            wanted = Bundle { data: wanted.data, ..desired(pass, target, &next, None) };
-            wanted.meta.annotations.get_or_insert_default().insert(keys::DATA_DIGEST.into(), digest);
-        }
-    } else if let Some(old) = existing.filter(|old| old.meta.uid.is_some() && !same_type) {
-        return retype(pass, target, old, wanted);
+        put_unless_there(run.world, target, current_or_next_version(run, target, wanted)?)?;
+        return delete_old_versions(run.world, target);
     }
-    if existing.is_none_or(|it| *it != wanted || it.meta.uid.is_none()) {
-        pass.write(&doing, Write::Put(Box::new(wanted)))?;
+    if let Some(old) = existing.filter(|old| old.meta.uid.is_some() && old.secret_type != wanted.secret_type) {
+        return delete_to_change_type(run, target, old, wanted);
     }
-    let surplus = target.versions.len().saturating_sub(target.entry.keep.map_or(usize::MAX, |keep| keep as usize));
-    all(target.versions[..surplus].iter().map(|(_, meta)| pass.delete(&target.kind, meta)))?;
-    if target.kind == Kind::SECRET && !target.entry.versioned {
-        let stash = pass.bundle(&Kind::SECRET, &pass.owner.copy_name(values::FOR_DELETION, &stash(target)))?;
-        stash
-            .filter(|stash| pass.owner.has(&stash.meta))
-            .map_or(Ok(()), |stash| pass.delete(&Kind::SECRET, &stash.meta))?;
-    }
-    Ok(())
+    put_unless_there(run.world, target, wanted)?;
+    if target.kind == Kind::SECRET { delete_backup(run, target) } else { Ok(()) }
 }
 
-/// A Secret's type is fixed, so it has to be made again. Until then a copy stands in for it, since
-/// it may hold more than this command's outputs.
-fn retype(pass: &mut Pass, target: &Target, old: &Bundle, mut wanted: Bundle) -> Planned<()> {
+fn put_unless_there(world: &World, target: &Target, wanted: SecretOrConfigMap) -> Result<(), Blocked> {
+    // An object without a UID comes from a backup copy, and does not exist.
+    if target.existing.as_ref().is_some_and(|existing| *existing == wanted && existing.meta.uid.is_some()) {
+        return Ok(());
+    }
+    calls::write(world, &format!("write {} {}", target.kind, target.name), Write::Put(Box::new(wanted)))
+}
+
+/// The newest version if it has the wanted data, and else a new version.
+fn current_or_next_version(
+    run: &ActiveRun,
+    target: &Target,
+    wanted: SecretOrConfigMap,
+) -> Result<SecretOrConfigMap, Blocked> {
+    // A webhook may have changed the data on its way in, so the digest of what was sent is compared too.
+    let parts: Vec<&[u8]> = wanted.data.iter().flat_map(|(key, value)| [key.as_bytes(), value]).collect();
+    let data_digest = digest::hex(digest::keyed(&run.record.key, &parts), 8);
+    if let Some(current) = &target.existing
+        && current.secret_type == wanted.secret_type
+        && (current.data == wanted.data || annotation(&current.meta, keys::DATA_DIGEST) == Some(&data_digest))
+    {
+        return Ok(SecretOrConfigMap { data: current.data.clone(), ..wanted });
+    }
+    let number = target.versions.last().map_or(1, |(number, _)| number.saturating_add(1));
+    let name = format!("{}-v{number}", target.name);
+    read_own(run.world, &target.kind, &name)?;
+    let mut next = SecretOrConfigMap { data: wanted.data, ..desired(&run.owner.name, target, &name, None) };
+    next.meta.annotations.get_or_insert_default().insert(keys::DATA_DIGEST.into(), data_digest);
+    Ok(next)
+}
+
+fn delete_old_versions(world: &World, target: &Target) -> Result<(), Blocked> {
+    let surplus = target.entry.keep.map_or(0, |keep| target.versions.len().saturating_sub(keep as usize));
+    all(target.versions[..surplus].iter().map(|(_, meta)| calls::delete(world, &target.kind, meta))).map(drop)
+}
+
+/// A Secret's type cannot be changed, so the Secret is deleted, and the next plan makes it again. A private backup copy
+/// stands in for it meanwhile, since it may hold more than this command's outputs.
+fn delete_to_change_type(
+    run: &ActiveRun,
+    target: &Target,
+    old: &SecretOrConfigMap,
+    mut wanted: SecretOrConfigMap,
+) -> Result<(), Blocked> {
     (wanted.meta.uid, wanted.meta.resource_version, wanted.meta.creation_timestamp) = (None, None, None);
-    pass.write(&format!("change the type of Secret {}", target.name), Write::Check(Kind::SECRET, wanted.to_json()))?;
-    let mut copy: Data =
-        old.data.values().enumerate().map(|(position, value)| (position.to_string(), value.clone())).collect();
-    let index = serde_json::to_vec(&(&wanted.meta, old.data.keys().collect::<Vec<_>>())).unwrap_or_default();
-    copy.insert("index".into(), index);
-    values::store_copy(pass, values::FOR_DELETION, &stash(target), copy)?;
-    pass.delete(&Kind::SECRET, &old.meta)
+    let action = format!("change the type of Secret {}", target.name);
+    calls::write(run.world, &action, Write::DryRun(Kind::SECRET, wanted.to_json()))?;
+    let backup = to_backup(&wanted.meta, &old.data);
+    values::store_copy(run.world, &run.owner, values::NO_RUN, &backup_name(target), backup)?;
+    calls::delete(run.world, &Kind::SECRET, &old.meta)
 }
 
-fn stash(target: &Target) -> String {
+fn delete_backup(run: &ActiveRun, target: &Target) -> Result<(), Blocked> {
+    let backup = calls::get_secret(run.world, &run.owner.copy_name(values::NO_RUN, &backup_name(target)))?;
+    match backup.filter(|backup| run.owner.has(&backup.meta)) {
+        Some(backup) => calls::delete(run.world, &Kind::SECRET, &backup.meta),
+        None => Ok(()),
+    }
+}
+
+fn backup_name(target: &Target) -> String {
     format!("published {} {}", target.kind, target.name)
 }
 
-fn unstashed(copy: &Data) -> Option<Bundle> {
-    let (meta, keys): (ObjectMeta, Vec<String>) = serde_json::from_slice(copy.get("index")?).ok()?;
+/// A backup has each value under its position. The entry `index` has the metadata and the keys, as JSON.
+fn to_backup(meta: &ObjectMeta, data: &Data) -> Data {
+    let mut backup: Data =
+        data.values().enumerate().map(|(position, value)| (position.to_string(), value.clone())).collect();
+    let keys: Vec<&String> = data.keys().collect();
+    backup.insert("index".into(), serde_json::to_vec(&(meta, keys)).unwrap_or_default());
+    backup
+}
+
+fn from_backup(backup: &Data) -> Option<SecretOrConfigMap> {
+    let (meta, keys): (ObjectMeta, Vec<String>) = serde_json::from_slice(backup.get("index")?).ok()?;
     let data =
-        keys.into_iter().enumerate().map(|(position, key)| Some((key, copy.get(&position.to_string())?.clone())));
-    Some(Bundle::new(Kind::SECRET, meta, data.collect::<Option<_>>()?))
+        keys.into_iter().enumerate().map(|(position, key)| Some((key, backup.get(&position.to_string())?.clone())));
+    Some(SecretOrConfigMap::new(Kind::SECRET, meta, data.collect::<Option<Data>>()?))
 }
 
 /// What one command has put on an object. Anything else there is someone else's, and stays.
@@ -214,42 +260,44 @@ struct Contribution {
     annotations: BTreeSet<String>,
 }
 
-fn desired(pass: &Pass, target: &Target, name: &str, existing: Option<&Bundle>) -> Bundle {
+/// The object as it should be: `existing` with this command's earlier contribution replaced by its present one.
+fn desired(task: &str, target: &Target, name: &str, existing: Option<&SecretOrConfigMap>) -> SecretOrConfigMap {
     let entry = target.entry;
-    let mut bundle =
-        existing.cloned().unwrap_or_else(|| Bundle::new(target.kind.clone(), ObjectMeta::default(), Data::new()));
+    let mut object = existing
+        .cloned()
+        .unwrap_or_else(|| SecretOrConfigMap::new(target.kind.clone(), ObjectMeta::default(), Data::new()));
     let mut contributions: BTreeMap<String, Contribution> =
-        annotation(&bundle.meta, keys::CONTENTS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        annotation(&object.meta, keys::CONTENTS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
     let mut earlier = contributions.remove(target.command).unwrap_or_default();
     for other in contributions.values() {
         earlier.keys.retain(|key| !other.keys.contains(key));
     }
     let mut own_keys: BTreeSet<String> = target.data.keys().cloned().collect();
-    if target.complete && entry.update == Update::Always {
-        bundle.data.retain(|key, _| !earlier.keys.contains(key) && !entry.versioned);
+    if target.is_complete && entry.update == Update::Always {
+        object.data.retain(|key, _| !earlier.keys.contains(key) && !entry.versioned);
     } else {
         own_keys.extend(earlier.keys);
     }
     for (key, value) in &target.data {
-        if entry.update == Update::Always || !bundle.data.contains_key(key) {
-            bundle.data.insert(key.clone(), value.clone());
+        if entry.update == Update::Always || !object.data.contains_key(key) {
+            object.data.insert(key.clone(), value.clone());
         }
     }
     let (labels, annotations) = (entry.labels.keys().cloned().collect(), entry.annotations.keys().cloned().collect());
     contributions.insert(target.command.into(), Contribution { keys: own_keys, labels, annotations });
 
-    let labels = bundle.meta.labels.get_or_insert_default();
+    let labels = object.meta.labels.get_or_insert_default();
     labels.retain(|key, _| !earlier.labels.contains(key));
     labels.extend(entry.labels.clone());
-    labels.insert(keys::PUBLISHED_BY.into(), pass.owner.name.clone());
-    let annotations = bundle.meta.annotations.get_or_insert_default();
+    labels.insert(keys::PUBLISHED_BY.into(), task.into());
+    let annotations = object.meta.annotations.get_or_insert_default();
     annotations.retain(|key, _| !earlier.annotations.contains(key));
     annotations.extend(entry.annotations.clone());
     annotations.insert(keys::PUBLISHED_AS.into(), name.into());
     annotations.insert(keys::DELETION_POLICY.into(), format!("{:?}", entry.deletion_policy));
     annotations.insert(keys::CONTENTS.into(), serde_json::to_string(&contributions).unwrap_or_default());
-    bundle.meta.name = Some(name.into());
-    bundle.secret_type = entry.secret_type.clone().filter(|name| name != "Opaque");
-    bundle.immutable |= entry.versioned;
-    bundle
+    object.meta.name = Some(name.into());
+    object.secret_type = entry.secret_type.clone().filter(|name| name != "Opaque");
+    object.immutable |= entry.versioned;
+    object
 }

@@ -1,112 +1,114 @@
-//! Whether a run must stop: a cancel, deletion, `Replace`, or the Task's `timeout`.
+//! Whether a run must stop: because of a cancel, the Task's deletion, `Replace`, or the Task's `timeout`.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
-use super::Going;
+use super::active_run::{ActiveRun, Stop};
 use crate::{
-    api::{Cause, ConcurrencyPolicy, Duration, Reason, RunOn},
+    api::{Cause, ConcurrencyPolicy, Duration, Reason, TaskStatus},
     plan::{
-        deletion,
-        pass::{Hold, Pass, Planned},
-        requests,
+        blocked::{Blocked, Wait},
+        common::{pods, requests},
+        decision::Decision,
+        time::deadline,
+        world::World,
     },
-    spec::Step,
 };
 
-/// How long the handlers of a stopped run may wait for something. It leaves half of the default
-/// `deletionTimeout` to the `Delete` commands.
-const HANDLER_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+/// How long the handlers of a stopped run may wait for something. It leaves half of the default `deletionTimeout` to
+/// the `Delete` commands.
+pub const HANDLER_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
 
-/// Why the commands of a run are stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// The run was cancelled.
-    Cancelled,
-    /// Another command failed.
-    FailFast,
-    /// The Task's `timeout` passed.
-    RunTimeout,
+/// How far the stopping of a run is.
+pub enum Stopping {
+    /// There is no reason to stop it, at least until its timeout.
+    No { timeout_at: Option<Timestamp> },
+    /// There is a new reason, and there are commands that it stops.
+    Begins(Decision<'static>),
+    /// The reason is stored, and some of the commands that it stops have not ended.
+    UnderWay,
+    /// No command that the reason stops is left. The decision has to be stored only if a handler is given up.
+    OnlyHandlersLeft(Decision<'static>),
 }
 
-/// Whether a stop ends this step. Handlers outlast it.
-pub fn concerns(stop: Stop, step: &Step) -> bool {
-    match step.command.run_on {
-        RunOn::Success => true,
-        RunOn::Failure | RunOn::Delete => stop == Stop::Cancelled,
-        RunOn::Always => false,
+pub fn decide(run: &ActiveRun, status: &TaskStatus) -> Stopping {
+    let replacement = replacement_cause(run.world, status);
+    let timeout = timeout(run, status);
+    let stored = run.stop.zip(status.run.as_ref()).map(|(stop, stored)| (stop, stored.message.clone()));
+    let passed_timeout = timeout.filter(|(_, at)| *at <= run.world.now);
+    // A cancel can follow a timeout, to stop the `Failure` commands too. Nothing follows a cancel.
+    let reason = (stored.clone().filter(|(stop, _)| *stop == Stop::Cancelled))
+        .or(why_cancelled(run, replacement).map(|why| (Stop::Cancelled, why.into())))
+        .or(passed_timeout.map(|(limit, _)| (Stop::RunTimeout, format!("the Task's timeout of {limit:#} passed"))))
+        .or(stored);
+    let Some((stop, message)) = reason else { return Stopping::No { timeout_at: timeout.map(|(_, at)| at) } };
+
+    let reason = if stop == Stop::RunTimeout { Reason::Timeout } else { Reason::Cancelled };
+    let decision = Decision::RunStopping { reason, message, replacement };
+    let mut commands = run.spec.steps.iter().zip(&run.states);
+    if !commands.any(|(step, state)| stop.applies_to(step.command.run_on) && !state.phase.is_final()) {
+        Stopping::OnlyHandlersLeft(decision)
+    } else if run.stop == Some(stop) {
+        Stopping::UnderWay
+    } else {
+        Stopping::Begins(decision)
     }
 }
 
-/// Passes unless there is a new reason to stop, which is stored before it is acted on.
-pub fn if_due(pass: &mut Pass, run: &mut Going) -> Planned<()> {
-    let successor = successor(pass);
-    let message = || pass.status.run.as_ref().map(|run| run.message.clone()).unwrap_or_default();
-    let stored = run.stop.map(|stop| (stop, message()));
-    let Some((stop, message)) =
-        stored.clone().filter(|(stop, _)| *stop == Stop::Cancelled).or(wanted(pass, run, successor)).or(stored)
-    else {
-        pass.status.journal.handlers_since = None;
-        return Ok(());
+/// The cause of the run that is due, if `concurrencyPolicy: Replace` lets it cancel the active one.
+fn replacement_cause(world: &World, status: &TaskStatus) -> Option<Cause> {
+    let spec = &world.spec.as_ref().ok()?.spec;
+    let replaces = spec.concurrency_policy == ConcurrencyPolicy::Replace && !spec.suspend;
+    status.pending.as_ref().filter(|_| replaces).map(|pending| pending.cause)
+}
+
+fn why_cancelled(run: &ActiveRun, replacement: Option<Cause>) -> Option<&'static str> {
+    let world = run.world;
+    let runs_cleanup = run.cause == Cause::Deletion && !requests::skips_cleanup(world);
+    if requests::cancels(world, run.number) {
+        Some("cancelled by request")
+    } else if world.task.deleted_at.is_some() && !runs_cleanup {
+        Some("cancelled because the Task is being deleted")
+    } else {
+        replacement.map(|_| "cancelled to make way for a newer run")
+    }
+}
+
+/// The Task's `timeout`, and when it passes. The `Delete` commands have `deletionTimeout` instead.
+fn timeout(run: &ActiveRun, status: &TaskStatus) -> Option<(SignedDuration, Timestamp)> {
+    let limit = Duration::of(&run.spec.spec.timeout).filter(|_| run.cause != Cause::Deletion)?;
+    Some((limit, deadline(status.run.as_ref()?.started_at, limit)))
+}
+
+/// The handlers that wait for something which may never come. Nothing else would ever end them.
+pub fn stuck_handlers(run: &ActiveRun) -> Vec<usize> {
+    let may_last_for_ever = |wait: Reason| {
+        use Reason::*;
+        let needs_someone = matches!(wait, AwaitingApproval | InputNotFound | PublishConflict | PublishFailed);
+        needs_someone || matches!(wait, Queued | RequestRefused | Unschedulable | WaitingForQuota)
     };
-    let unfinished =
-        run.spec.steps.iter().zip(&run.states).any(|(step, state)| concerns(stop, step) && !state.phase.is_final());
-    let stuck = if unfinished { Vec::new() } else { stuck_handlers(pass, run) };
-    if stuck.is_empty() && (!unfinished || run.stop == Some(stop)) {
-        return Ok(());
-    }
-    if pass.is_provisional() {
-        return Err(Hold::Replan);
-    }
-    stuck.into_iter().for_each(|index| run.states[index].given_up = true);
-    pass.status.journal.owed = successor.or(pass.status.journal.owed);
-    if let Some(stored) = &mut pass.status.run {
-        stored.reason = Some(if stop == Stop::RunTimeout { Reason::Timeout } else { Reason::Cancelled });
-        stored.message = message;
-    }
-    pass.commit_first()
-}
-
-/// Why the run that would replace this one is due.
-fn successor(pass: &Pass) -> Option<Cause> {
-    let spec = &pass.world.spec.as_ref().ok()?.spec;
-    let replacing = spec.concurrency_policy == ConcurrencyPolicy::Replace && !spec.suspend;
-    pass.status.pending.as_ref().map(|pending| pending.cause).filter(|_| replacing)
-}
-
-fn wanted(pass: &mut Pass, run: &Going, successor: Option<Cause>) -> Option<(Stop, String)> {
-    let deleting = pass.world.task.deleted_at.is_some() && (run.cause != Cause::Deletion || deletion::is_skipped(pass));
-    let cancels = [
-        (requests::cancels(pass, run.number), "cancelled by request"),
-        (deleting, "cancelled because the Task is being deleted"),
-        (successor.is_some(), "cancelled to make way for a newer run"),
-    ];
-    if let Some((_, message)) = cancels.into_iter().find(|(holds, _)| *holds) {
-        return Some((Stop::Cancelled, message.into()));
-    }
-    let started_at = pass.status.active_run()?.started_at;
-    let timeout = Duration::of(&run.spec.spec.timeout).filter(|_| run.cause != Cause::Deletion);
-    let limit = timeout.filter(|limit| pass.exceeded(started_at, *limit))?;
-    Some((Stop::RunTimeout, format!("the Task's timeout of {limit:#} passed")))
-}
-
-/// The handlers that wait for what may never come, once they have had their time. Nothing else could end them.
-fn stuck_handlers(pass: &mut Pass, run: &Going) -> Vec<usize> {
-    use Reason::*;
-    let endless = [
-        AwaitingApproval,
-        InputNotFound,
-        PublishConflict,
-        PublishFailed,
-        Queued,
-        RequestRefused,
-        Unschedulable,
-        WaitingForQuota,
-    ];
-    let is_stuck = |index: &usize| {
-        let state = &run.states[*index];
-        !state.phase.is_final() && !state.given_up && state.reason.is_some_and(|reason| endless.contains(&reason))
+    let is_stuck = |&index: &usize| {
+        let state = &run.states[index];
+        !state.phase.is_final() && !state.given_up && run.waits[index].is_some_and(may_last_for_ever)
     };
-    let now = pass.second();
-    let since = *pass.status.journal.handlers_since.get_or_insert(now);
-    if pass.exceeded(since, HANDLER_PATIENCE) { (0..run.states.len()).filter(is_stuck).collect() } else { Vec::new() }
+    (0..run.states.len()).filter(is_stuck).collect()
+}
+
+/// For a run that has lost its record: succeeds once none of its commands is running.
+///
+/// A command that has started is left to finish, unless the run is cancelled. The others are stopped.
+pub fn await_pods_without_record(world: &World, status: &TaskStatus) -> Result<(), Blocked> {
+    let is_cancelled = world.task.deleted_at.is_some() || requests::cancels(world, status.run_number());
+    let owner = world.owner(status);
+    let mut first_running = None;
+    for (_, tracked) in world.jobs.iter().filter(|(name, tracked)| tracked.is_running() && owner.owns(name)) {
+        let Some(pod) = tracked.pod().filter(|pod| !pod.gated && !pod.gone) else { continue };
+        if is_cancelled || pod.containers.iter().all(|container| container.started_at().is_none()) {
+            pods::stop(world, tracked, pod)?;
+        }
+        first_running.get_or_insert(pod);
+    }
+    match first_running {
+        Some(pod) => Err(Wait::new(Reason::WaitingForPods, format!("waiting for pod {} to end", pod.name)).into()),
+        None => Ok(()),
+    }
 }

@@ -1,4 +1,4 @@
-//! What a pod's spec and status say. Nothing here is a judgement: `attempt::classify` makes those.
+//! What a pod's spec and status say. Nothing here is a judgement: `run/attempt/classify.rs` makes those.
 
 use std::fmt;
 
@@ -24,7 +24,7 @@ pub struct PodView {
     /// The lock that it runs under.
     pub lock: Option<String>,
     /// Baton's finalizer is on it.
-    pub held: bool,
+    pub has_finalizer: bool,
     /// Baton's scheduling gate is on it, so it has not run and cannot.
     pub gated: bool,
     /// A scheduling gate that someone else has on it.
@@ -262,9 +262,15 @@ impl PodView {
         !(self.gone || self.is_over() || ended)
     }
 
-    /// Notes that Baton's finalizer is off. The termination messages have served, and can be large.
-    pub fn release(&mut self) {
-        self.held = false;
+    /// Whether Baton has removed its finalizer, and nothing in it runs any more.
+    pub fn is_done_with(&self) -> bool {
+        let is_agent_running = self.container(keys::AGENT_CONTAINER).is_some_and(ContainerView::is_running);
+        !self.has_finalizer && !self.is_live() && !is_agent_running
+    }
+
+    /// Notes that Baton's finalizer is off. The termination messages are dropped too: they can be large, and have been read.
+    pub fn remove_finalizer(&mut self) {
+        self.has_finalizer = false;
         for container in &mut self.containers {
             if let ContainerState::Ended(exit) = &mut container.state {
                 (exit.message, exit.shown) = (String::new(), String::new());

@@ -1,4 +1,4 @@
-//! A Task as the operator keeps it: spec and status as text, and a little of each taken out.
+//! A Task as the operator keeps it: spec and status as text, and the few fields that other Tasks need.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -7,10 +7,13 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::{
-    api::{Outcome, Phase, Reason, Success, TaskSpec, TaskStatus, Ticket},
+    api::{Outcome, Phase, Reason, Success, TaskSpec, TaskStatus, Ticket, Trigger},
     render::Owner,
     spec::{self, Compiled, Problem},
 };
+
+/// Starts the keys of `journal.watched` that stand for another Task's success.
+pub const TASK_SOURCE_PREFIX: &str = "task:";
 
 /// A Task's namespace and name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -61,7 +64,7 @@ pub struct TaskView {
     pub deleted_at: Option<Timestamp>,
     /// Its finalizers.
     pub finalizers: Vec<String>,
-    /// The annotations that bear on it: requests, and those that make it a hook.
+    /// The annotations that Baton reads: requests, and those that make it a hook.
     pub annotations: BTreeMap<String, String>,
     /// Its spec.
     pub spec: Arc<RawValue>,
@@ -72,7 +75,7 @@ pub struct TaskView {
     /// What other Tasks need of its spec.
     pub relations: Arc<Relations>,
     /// What other Tasks need of its status.
-    pub standing: Standing,
+    pub summary: TaskSummary,
 }
 
 impl TaskView {
@@ -97,10 +100,30 @@ impl TaskView {
         parse("status", &self.status)
     }
 
+    /// Whether it has no run that is active or due, and is not being deleted.
+    pub fn is_at_rest(&self) -> bool {
+        !self.summary.is_busy && self.deleted_at.is_none()
+    }
+
+    /// Whether it has `trigger: Once` and has succeeded.
+    pub fn has_run_once(&self) -> bool {
+        self.relations.trigger.is_used_up(self.summary.last_success.is_some())
+    }
+
+    /// Whether a Task of this namespace may depend on it, or even know that it exists.
+    pub fn allows_dependents_from(&self, namespace: &str) -> bool {
+        allows_dependents(&self.key.namespace, &self.relations.allowed, namespace)
+    }
+
     /// Whether Baton's finalizer is on it.
-    pub fn is_held(&self) -> bool {
+    pub fn has_finalizer(&self) -> bool {
         self.finalizers.iter().any(|name| name == crate::api::keys::TASK_FINALIZER)
     }
+}
+
+/// Whether a Task in `own_namespace` with this `allowDependentsFrom` takes dependents from `namespace`.
+pub fn allows_dependents(own_namespace: &str, allowed: &[String], namespace: &str) -> bool {
+    own_namespace == namespace || allowed.iter().any(|name| name == "*" || name == namespace)
 }
 
 fn parse<T: DeserializeOwned>(root: &str, json: &RawValue) -> Result<T, Problem> {
@@ -118,23 +141,23 @@ pub struct Relations {
     pub upstream: Vec<TaskKey>,
     /// `allowDependentsFrom`.
     pub allowed: Vec<String>,
-    /// Whether its trigger is `Once`.
-    pub once: bool,
+    /// Its trigger.
+    pub trigger: Trigger,
     /// `suspend`, which holds even while the rest of the spec is invalid.
     pub suspend: bool,
 }
 
 /// The part of a status that others act on. It does not change as commands come and go.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
-    /// The status answers the present spec and requests.
-    pub current: bool,
-    /// A run is going or due.
-    pub busy: bool,
+pub struct TaskSummary {
+    /// The status describes the present spec and requests.
+    pub is_current: bool,
+    /// A run is active or due.
+    pub is_busy: bool,
     /// It cannot go on by itself, for this reason.
     pub blocked: Option<Reason>,
     /// The condition `Stalled`.
-    pub stalled: bool,
+    pub is_stalled: bool,
     /// The phase.
     pub phase: Option<Phase>,
     /// How and when the latest run ended.
@@ -142,11 +165,11 @@ pub struct Standing {
     /// The last success.
     pub last_success: Option<Success>,
     /// The successes of other Tasks that its latest run saw, if it has `rerunOn: DependencyRun`.
-    pub saw: BTreeMap<String, String>,
+    pub seen_successes: BTreeMap<String, String>,
     /// The id in the names of its objects.
     pub id: String,
     /// Its place in a lock's queue.
     pub ticket: Option<Ticket>,
     /// Whether it has a schedule.
-    pub scheduled: bool,
+    pub has_schedule: bool,
 }

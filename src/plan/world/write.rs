@@ -1,6 +1,7 @@
 //! What the planner asks to be written.
 
 use std::{
+    fmt,
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
 };
@@ -9,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     api::Kind,
-    render::{Bundle, Rendered},
+    render::{Rendered, SecretOrConfigMap},
 };
 
 /// A write in the Task's namespace. Each can be repeated without harm.
@@ -18,13 +19,13 @@ pub enum Write {
     /// Set the Task's finalizers.
     Finalizers(Vec<String>),
     /// Create or replace a Secret or ConfigMap. If it exists after all, it is read instead.
-    Put(Box<Bundle>),
+    Put(Box<SecretOrConfigMap>),
     /// Create an object, unless it exists.
     Create(Kind, Value),
     /// Ask whether the object could be created, were its name free.
-    Check(Kind, Value),
+    DryRun(Kind, Value),
     /// Create an input Secret, then its Job.
-    Launch(Box<Rendered>),
+    CreateJob(Box<Rendered>),
     /// Merge a patch into an object.
     Patch(Kind, String, Value),
     /// Create the pod of the Job of this name and UID, from this template.
@@ -50,7 +51,7 @@ pub enum Write {
         signature: String,
     },
     /// Take Baton's finalizer off a pod.
-    Release {
+    RemovePodFinalizer {
         /// The name of its Job.
         job: String,
         /// Its name.
@@ -67,9 +68,29 @@ pub enum Write {
     },
 }
 
-/// Tells one write of a pass from another.
+/// Tells one write of a reconcile from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct WriteId(u64);
+
+/// Says what the write does, and shows no value.
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |object: &Value| object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        match self {
+            Self::Finalizers(names) => write!(f, "set the Task's finalizers to {names:?}"),
+            Self::Put(object) => write!(f, "write {object:?}"),
+            Self::Create(kind, object) => write!(f, "create {kind} {}", name(object)),
+            Self::DryRun(kind, object) => write!(f, "create {kind} {} in a dry run", name(object)),
+            Self::CreateJob(rendered) => write!(f, "create Job {}", name(&rendered.job)),
+            Self::Patch(kind, name, _) => write!(f, "patch {kind} {name}"),
+            Self::CreatePod { job, .. } => write!(f, "create the pod of Job {job}"),
+            Self::JobStatus(job, _) => write!(f, "write the status of Job {job}"),
+            Self::StartPod { job, .. } => write!(f, "let the pod of Job {job} start"),
+            Self::RemovePodFinalizer { pod, .. } => write!(f, "remove the finalizer from pod {pod}"),
+            Self::Delete { kind, name, .. } => write!(f, "delete {kind} {name}"),
+        }
+    }
+}
 
 impl Write {
     /// The same for writes that aim at the same result.
@@ -79,12 +100,12 @@ impl Write {
         match self {
             Self::Finalizers(names) => names.hash(hasher),
             Self::Put(it) => (&it.kind, it.name(), &it.data, &it.meta.labels, &it.meta.annotations).hash(hasher),
-            Self::Create(kind, object) | Self::Check(kind, object) => (kind, object).hash(hasher),
-            Self::Launch(rendered) => rendered.job["metadata"]["name"].hash(hasher),
+            Self::Create(kind, object) | Self::DryRun(kind, object) => (kind, object).hash(hasher),
+            Self::CreateJob(rendered) => rendered.job["metadata"]["name"].hash(hasher),
             Self::Patch(kind, name, patch) => (kind, name, patch).hash(hasher),
             Self::CreatePod { job_uid, .. } => job_uid.hash(hasher),
             Self::JobStatus(job, patch) => (job, &patch["status"]["active"], &patch["status"]["ready"]).hash(hasher),
-            Self::Release { pod, .. } => pod.hash(hasher),
+            Self::RemovePodFinalizer { pod, .. } => pod.hash(hasher),
             Self::StartPod { uid, .. } | Self::Delete { uid, .. } => uid.hash(hasher),
         }
         WriteId(hasher.finish())

@@ -31,8 +31,8 @@ const MAX_WEIGHT: u32 = 16;
 const MAX_PATTERNS: u32 = 8;
 /// The most unknown names that are reported for one condition.
 const MOST_MISTAKES: usize = 10;
-/// A turn ends once its conditions have cost this much.
-const TURN_COST: usize = MAX_COST / 2;
+/// A budget ends once its conditions have cost this much.
+const BUDGET_COST: usize = MAX_COST / 2;
 /// How many bytes of outputs are gathered for the cost of handling one.
 const BYTES_GATHERED: usize = 8;
 
@@ -61,19 +61,19 @@ pub struct Condition {
 
 /// What one Task has spent on conditions since other Tasks had their turn.
 #[derive(Default)]
-pub struct Turn {
+pub struct Budget {
     spent: usize,
 }
 
-impl Turn {
+impl Budget {
     /// Whether further conditions must wait for the Task's next turn.
-    pub fn is_over(&self) -> bool {
-        self.spent >= TURN_COST
+    pub fn is_spent(&self) -> bool {
+        self.spent >= BUDGET_COST
     }
 
-    /// Evaluates a condition, unless the turn is over.
+    /// Evaluates a condition, unless the budget is spent.
     pub fn evaluate(&mut self, condition: &Condition, facts: &Facts) -> Option<Result<bool, String>> {
-        if self.is_over() {
+        if self.is_spent() {
             return None;
         }
         let meter = Meter::default();
@@ -199,15 +199,15 @@ fn object(fields: impl Iterator<Item = (impl ToString, Value)>) -> Value {
 }
 
 pub(super) fn compile_all(scope: &Scope, problems: &mut Problems) -> Vec<Option<Condition>> {
-    let mut turn = Turn::default();
+    let mut budget = Budget::default();
     (scope.commands.iter().enumerate())
         .map(|(index, command)| {
-            compile(command.when.as_ref()?, &format!("spec.commands[{index}].when"), scope, &mut turn, problems)
+            compile(command.when.as_ref()?, &format!("spec.commands[{index}].when"), scope, &mut budget, problems)
         })
         .collect()
 }
 
-fn compile(source: &str, path: &str, scope: &Scope, turn: &mut Turn, problems: &mut Problems) -> Option<Condition> {
+fn compile(source: &str, path: &str, scope: &Scope, budget: &mut Budget, problems: &mut Problems) -> Option<Condition> {
     let mut survey = Survey::default();
     let mut expression = (parse(source).and_then(|expression| survey.weigh(&expression, 0).map(|_| expression)))
         .map_err(|why| problems.add(path, why))
@@ -254,7 +254,7 @@ fn compile(source: &str, path: &str, scope: &Scope, turn: &mut Turn, problems: &
         let params = &scope.spec.params;
         let facts =
             Facts { params, number: 1, cause: Cause::Created, previous_params: None, commands: BTreeMap::new() };
-        problems.check(path, turn.evaluate(&condition, &facts).transpose().map(drop));
+        problems.check(path, budget.evaluate(&condition, &facts).transpose().map(drop));
     }
     Some(condition)
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::{CommandFacts, Facts, STACK_BYTES, Turn};
+use super::{Budget, CommandFacts, Facts, STACK_BYTES};
 use crate::{
     api::{Cause, CommandPhase},
     spec::{Compiled, compile},
@@ -113,8 +113,9 @@ fn a_turn_ends_by_cost() {
     let params = large_param();
     let evaluated_in_a_turn = |source: &str| {
         let task = task(vec![source.into()], &params).unwrap();
-        let (condition, facts, mut turn) = (task.steps[0].when.as_ref().unwrap(), facts(&params, ""), Turn::default());
-        (0..1000).map_while(|_| turn.evaluate(condition, &facts)).count()
+        let (condition, facts, mut budget) =
+            (task.steps[0].when.as_ref().unwrap(), facts(&params, ""), Budget::default());
+        (0..1000).map_while(|_| budget.evaluate(condition, &facts)).count()
     };
     assert_eq!(evaluated_in_a_turn("run.number == 1 && commands.make.phase == 'Succeeded'"), 1000);
     assert_eq!(evaluated_in_a_turn(&looped(20, "run.number == 1 && params.B != ''")), 4);

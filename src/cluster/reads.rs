@@ -1,0 +1,75 @@
+//! Makes the reads that a plan asks for.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use futures::{StreamExt, stream};
+use tracing::debug;
+
+use super::{
+    api::{Api, CALLS_AT_ONCE, Error, Verb, refusal_is_an_answer},
+    jobs,
+    secrets::{self, WholeMetadata},
+    task_client::TaskClient,
+    wire,
+};
+use crate::{
+    api::{Kind, keys},
+    plan::{
+        Markers,
+        world::{Read, Refusal, Response, Responses},
+    },
+};
+
+/// Makes these reads, and adds what they find to `responses`.
+pub async fn make_all(
+    client: &TaskClient<'_, impl Api>,
+    reads: BTreeSet<Read>,
+    responses: &mut Responses,
+) -> Result<(), Error> {
+    let calls = stream::iter(reads).map(|read| async { (make(client, &read).await, read) });
+    for (answer, read) in calls.buffer_unordered(CALLS_AT_ONCE).collect::<Vec<_>>().await {
+        let answer = refusal_is_an_answer(answer)?;
+        let refusal = answer.as_ref().err().map(|refusal| &refusal.message);
+        debug!(namespace = &*client.key.namespace, task = &*client.key.name, refusal, "read: {read:?}");
+        responses.reads.insert(read, answer);
+    }
+    Ok(())
+}
+
+async fn make(client: &TaskClient<'_, impl Api>, read: &Read) -> Result<Response, Error> {
+    Ok(match read {
+        Read::Record => Response::Record(Arc::new(secrets::get_record(client).await?)),
+        Read::SecretOrConfigMap(kind, name) => {
+            Response::SecretOrConfigMap(secrets::get(client, kind, name).await?.map(Box::new))
+        }
+        Read::Object(kind, name) => Response::Object(client.get(kind, name).await?),
+        Read::List(kind, selector) => {
+            let min_version = client.cache().min_secret_version.get().filter(|_| *kind == Kind::SECRET);
+            list(client, kind, selector, min_version).await?
+        }
+        Read::SharedSecrets => list(client, &Kind::SECRET, &format!("!{}", keys::ROLE), None).await?,
+        Read::AgentLog(pod) => Response::AgentLog(log(client, pod, keys::AGENT_CONTAINER).await?),
+        Read::PrintedOutputs(pod) => {
+            Response::PrintedOutputs(Markers::parse(&log(client, pod, keys::MAIN_CONTAINER).await?))
+        }
+        Read::JobAndPod(job) => jobs::refresh(client, job).await.map(|()| Response::JobAndPod)?,
+    })
+}
+
+async fn list(
+    client: &TaskClient<'_, impl Api>,
+    kind: &Kind,
+    selector: &str,
+    min_version: Option<u64>,
+) -> Result<Response, Error> {
+    let list: wire::List<WholeMetadata> = client.call_for(Verb::ListMetadata(selector, min_version), kind, "").await?;
+    Ok(Response::List(list.items.into_iter().flatten().map(Into::into).collect()))
+}
+
+/// Any failure counts as a refusal. A log comes from a node, and one that is down must not hold up other commands.
+async fn log(client: &TaskClient<'_, impl Api>, pod: &str, container: &str) -> Result<Vec<u8>, Error> {
+    client.call(Verb::Log(container), &Kind::POD, pod).await.map_err(|error| {
+        let message = format!("the log of pod {pod}: {}", error.failure);
+        error.with_refusal(Refusal { code: 500, message })
+    })
+}

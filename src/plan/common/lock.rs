@@ -1,0 +1,108 @@
+//! Locks. Each Task keeps its own ticket in its status, so a lock has no object that could go stale.
+
+use super::pods;
+use crate::{
+    api::{Lock, Reason, TaskStatus, Ticket, defaults},
+    plan::{blocked::Wait, world::World},
+};
+
+/// How many of the waiting Tasks are told of each new holder. Telling all would cost a status write for each of them.
+pub const NEAR_FRONT: usize = 20;
+/// How many holders a message names.
+const HOLDERS_NAMED: usize = 5;
+
+/// The answer to a Task that asks for a lock.
+pub enum Acquisition {
+    /// The Task holds the lock once this ticket is stored.
+    Granted(Ticket),
+    /// The Task waits with this ticket.
+    Queued(Ticket, Wait),
+}
+
+/// Asks for a lock. A Task that is already waiting for it keeps its place.
+pub fn acquire(world: &World, lock: &Lock) -> Acquisition {
+    let earlier = world.stored_status.lock.as_ref().filter(|ticket| !ticket.held && ticket.name == lock.name);
+    let ticket = Ticket {
+        name: lock.name.clone(),
+        limit: lock.limit.unwrap_or(defaults::LOCK_LIMIT),
+        asked_at: earlier.map_or(world.now, |ticket| ticket.asked_at),
+        held: false,
+    };
+    let others = world.neighbours.tickets(world.namespace(), &lock.name);
+    let Some(Line { holders, is_long }) = line_ahead(&world.task.key.name, &ticket, others) else {
+        return Acquisition::Granted(Ticket { held: true, ..ticket });
+    };
+    let (name, holders) = (&lock.name, holders.join(", "));
+    let message = match (is_long, earlier == Some(&ticket)) {
+        (false, _) => format!("lock {name} is held by Task {holders}"),
+        (true, false) => format!("lock {name} was held by Task {holders} when this Task joined a long queue"),
+        // A new message would cost a status write.
+        (true, true) => world.stored_status.message.clone(),
+    };
+    Acquisition::Queued(ticket, Wait::new(Reason::WaitingForLock, message))
+}
+
+/// The Tasks that get a lock before this one does.
+#[derive(Debug, PartialEq)]
+struct Line<'a> {
+    /// The first few of those that hold the lock or are about to.
+    holders: Vec<&'a str>,
+    /// More than [`NEAR_FRONT`] others wait ahead.
+    is_long: bool,
+}
+
+/// `None` if the lock has a place for the Task of this name. The smallest limit that any ticket names counts.
+fn line_ahead<'a>(name: &str, own: &Ticket, mut others: Vec<(&'a str, &Ticket)>) -> Option<Line<'a>> {
+    others.retain(|(other, _)| *other != name);
+    let limit = others.iter().map(|(_, ticket)| ticket.limit).fold(own.limit, u32::min) as usize;
+    others.retain(|(other, ticket)| ticket.held || (ticket.asked_at, *other) < (own.asked_at, name));
+    if others.len() < limit {
+        return None;
+    }
+    others.sort_by_key(|(other, ticket)| (!ticket.held, ticket.asked_at, *other));
+    let holders = others.iter().take(limit.min(HOLDERS_NAMED)).map(|(other, _)| *other).collect();
+    Some(Line { holders, is_long: others.len() >= limit + NEAR_FRONT })
+}
+
+/// Whether the Task holds a lock.
+pub fn is_held(status: &TaskStatus) -> bool {
+    status.lock.as_ref().is_some_and(|ticket| ticket.held)
+}
+
+/// Whether the lock of a run that has ended can be released: nothing in the run's pods is still running.
+pub fn can_release(world: &World, status: &TaskStatus) -> bool {
+    is_held(status) && pods::find_live(world, &world.owner(status)).is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+
+    #[test]
+    fn the_first_to_ask_is_served_under_the_smallest_limit() {
+        let ticket = |second, limit, held| Ticket {
+            name: "db".into(),
+            limit,
+            asked_at: Timestamp::from_second(second).unwrap(),
+            held,
+        };
+        let table = [
+            (1, vec![], None),
+            (1, vec![("later", ticket(9, 1, false))], None),
+            (1, vec![("later", ticket(9, 1, true))], Some("later")),
+            (1, vec![("earlier", ticket(1, 1, false))], Some("earlier")),
+            (1, vec![("a-tie", ticket(5, 1, false))], Some("a-tie")),
+            (1, vec![("z-tie", ticket(5, 1, false))], None),
+            (1, vec![("me", ticket(1, 1, true))], None),
+            (2, vec![("holder", ticket(1, 2, true))], None),
+            (2, vec![("holder", ticket(1, 2, true)), ("strict", ticket(9, 1, false))], Some("holder")),
+        ];
+        for (limit, others, expected) in table {
+            let tickets = others.iter().map(|(name, ticket)| (*name, ticket)).collect();
+            let found = line_ahead("me", &ticket(5, limit, false), tickets);
+            assert_eq!(found, expected.map(|holder| Line { holders: vec![holder], is_long: false }), "{others:?}");
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Deletes all that a Task has made, except what it published to keep.
+
+use kube::core::ObjectMeta;
+
+use crate::{
+    api::{
+        Command, DeletionPolicy, Kind,
+        keys::{self, Role},
+    },
+    plan::{
+        blocked::{Blocked, all, both},
+        common::{calls, ownership},
+        world::World,
+    },
+    render::Owner,
+    spec::sources,
+};
+
+/// Succeeds once the Task's Jobs, private objects and published objects are deleted.
+pub fn delete_all(world: &World, owner: &Owner) -> Result<(), Blocked> {
+    let (private, mut published) = both(
+        ownership::private_objects(world, owner),
+        ownership::published_objects(world, &[Kind::SECRET, Kind::CONFIG_MAP]),
+    )?;
+    let commands = world.task.parsed_spec().map(|spec| spec.commands).unwrap_or_default();
+    published.retain(|(kind, meta)| is_deleted_with_task(kind, meta, &commands));
+    let (records, private): (Vec<_>, Vec<_>) =
+        private.into_iter().partition(|(_, meta)| ownership::has_role(meta, Role::Record));
+
+    let deletions = private.iter().chain(&published).map(|(kind, meta)| calls::delete(world, kind, meta));
+    all(deletions.chain([ownership::delete_jobs(world, owner, u32::MAX)]))?;
+    // The record goes last, because it has the id by which the other objects are recognised.
+    records.iter().try_for_each(|(kind, meta)| calls::delete(world, kind, meta))
+}
+
+/// Whether a published object has `deletionPolicy: Delete`. An edit to `Retain` counts even if no run has followed it.
+pub fn is_deleted_with_task(kind: &Kind, meta: &ObjectMeta, commands: &[Command]) -> bool {
+    let name = meta.name.as_deref().unwrap_or_default();
+    let mut entries = commands.iter().flat_map(|command| &command.publish);
+    ownership::annotation(meta, keys::DELETION_POLICY) == Some("Delete")
+        && !entries
+            .any(|entry| entry.deletion_policy == DeletionPolicy::Retain && sources::publishes(entry, kind, name))
+}

@@ -1,0 +1,182 @@
+//! Whether a waiting command starts, is skipped, keeps an earlier result, or goes on waiting.
+//!
+//! The checks come in this order: `dependsOn`, `runOn`, `when`, inputs, `resume`, `approval`, a free slot.
+
+use std::collections::BTreeMap;
+
+use super::{
+    active_run::{ActiveRun, Stop},
+    capacity::Capacity,
+    inputs::{self, Inputs},
+    items, job,
+    progress::{CommandError, Progress},
+};
+use crate::{
+    api::{CommandPhase, CommandStatus, Ending, Reason, RunOn},
+    plan::{
+        admit::approvals,
+        blocked::{Blocked, Wait, all},
+        decision::CommandDecision,
+    },
+    spec::{
+        when::{self, CommandFacts, Facts},
+        words::few,
+    },
+};
+
+/// Decides on the waiting command at this index.
+pub fn decide(run: &ActiveRun, index: usize, capacity: &mut Capacity, when_budget: &mut when::Budget) -> Progress {
+    let (step, state) = (run.step(index), &run.states[index]);
+    if let Err(wait) = require_dependencies_ended(run, index) {
+        return wait.into();
+    }
+    let may_be_as_before = |&need: &usize| run.states[need].keepable || is_as_before(&run.states[need]);
+    if state.keepable && !step.needs.iter().all(may_be_as_before) {
+        return CommandDecision::EarlierResultDropped.into();
+    }
+    if let Some(ending) = ending_without_running(run, index) {
+        return ending.into();
+    }
+    // An earlier plan has made the other checks. Repeating them would read the inputs in every reconcile.
+    if state.ready
+        && let Err(wait) = require_approval(run, index).and_then(|()| capacity.require_slot(run.world))
+    {
+        return wait.into();
+    }
+    if step.when.is_none() || state.when_held {
+        return start(run, index, capacity).into();
+    }
+    match evaluate_when(run, index, when_budget) {
+        Ok(true) => Progress::from(CommandDecision::WhenHeld).and(start(run, index, capacity)),
+        Ok(false) if state.keepable && step.digests().all(|digest| *digest != state.fingerprint) => {
+            CommandDecision::EarlierResultDropped.into()
+        }
+        Ok(false) => CommandDecision::WhenFalse { fingerprint: step.digest.clone() }.into(),
+        Err(error) => error.into(),
+    }
+}
+
+/// Even a command that will be skipped waits for all its dependencies, or its own dependents could overtake them.
+fn require_dependencies_ended(run: &ActiveRun, index: usize) -> Result<(), Wait> {
+    let mut unfinished = run.step(index).needs.iter().filter(|&&need| !run.states[need].phase.is_final()).peekable();
+    if unfinished.peek().is_none() {
+        return Ok(());
+    }
+    Err(Wait::new(Reason::WaitingForCommands, format!("waiting for {}", few(unfinished.map(|&need| run.name(need))))))
+}
+
+/// How the command ends without running, if its `runOn` or a stop says so.
+fn ending_without_running(run: &ActiveRun, index: usize) -> Option<Ending> {
+    let step = run.step(index);
+    let by_run_on = match step.command.run_on {
+        RunOn::Success | RunOn::Delete => step.needs.iter().find_map(|&need| skip_because_of(run, need)),
+        RunOn::Failure => {
+            let has_watched_failed = step.watches.iter().any(|&watched| run.has_failed(watched));
+            let has_run_timed_out = step.command.depends_on.is_empty() && run.stop == Some(Stop::RunTimeout);
+            let is_needed = has_watched_failed || has_run_timed_out;
+            (!is_needed).then(|| skipped(Reason::NothingFailed, "nothing that it watches failed".into()))
+        }
+        RunOn::Always => None,
+    };
+    let by_stop = || run.stop_for(index).map(Stop::ending_if_unstarted);
+    let by_cancelled_dependency = || {
+        let needs = step.needs.iter().filter(|_| step.command.run_on == RunOn::Success);
+        let cancelled = needs.copied().find(|&need| run.states[need].phase == CommandPhase::Cancelled)?;
+        Some(skipped(Reason::DependencyFailed, format!("{} was cancelled", run.name(cancelled))))
+    };
+    by_run_on.or_else(by_stop).or_else(by_cancelled_dependency)
+}
+
+/// How a command is skipped because of this dependency: if that failed, or was skipped by anything but its `when`.
+fn skip_because_of(run: &ActiveRun, need: usize) -> Option<Ending> {
+    let (name, state) = (run.name(need), &run.states[need]);
+    let failed = || skipped(Reason::DependencyFailed, format!("{name} failed"));
+    match (state.phase, state.final_reason()) {
+        (CommandPhase::Skipped, Some(Reason::WhenFalse)) => None,
+        (CommandPhase::Skipped, Some(reason)) => Some(skipped(reason, format!("{name} was skipped"))),
+        (CommandPhase::Skipped, None) => Some(failed()),
+        _ => run.has_failed(need).then(failed),
+    }
+}
+
+fn skipped(reason: Reason, message: String) -> Ending {
+    Ending::new(CommandPhase::Skipped, reason, message)
+}
+
+fn evaluate_when(run: &ActiveRun, index: usize, budget: &mut when::Budget) -> Result<bool, CommandError> {
+    let Some(condition) = &run.step(index).when else { return Ok(true) };
+    let next_reconcile =
+        || Wait::new(Reason::WaitingForSlot, "waiting for its turn to evaluate when").retry_at(run.world.now);
+    if budget.is_spent() {
+        return Err(next_reconcile().into());
+    }
+    let mentioned = condition.commands.iter().filter_map(|name| run.spec.index(name));
+    let commands = all(mentioned.map(|other| {
+        let outputs = inputs::outputs_if_any(run, other)?.cloned().unwrap_or_default();
+        let state = &run.states[other];
+        Ok::<_, Blocked>((run.name(other), CommandFacts { phase: state.phase, exit_code: state.exit_code, outputs }))
+    }))?;
+    let facts = Facts {
+        params: &run.spec.spec.params,
+        number: run.number,
+        cause: run.cause,
+        previous_params: run.record.previous_params.as_ref(),
+        commands: BTreeMap::from_iter(commands),
+    };
+    let result = budget.evaluate(condition, &facts).ok_or_else(next_reconcile)?;
+    result.map_err(|why| CommandError::failed(Reason::WhenError, format!("when: {why}")))
+}
+
+/// Starts a command whose turn has come, unless `resume` keeps its earlier result.
+fn start(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> Result<Progress, CommandError> {
+    let inputs = inputs::resolve(run, index)?;
+    if run.states[index].keepable {
+        return Ok(keep_or_drop(run, index, inputs));
+    }
+    let ready_but = |wait: Wait| Ok(Progress::from(CommandDecision::Ready).and(wait));
+    if let Err(wait) = require_approval(run, index) {
+        return ready_but(wait);
+    }
+    let item_count = inputs.items.as_ref().map(items::count).transpose()?;
+    if item_count != Some(0)
+        && let Err(wait) = capacity.require_slot(run.world)
+    {
+        return ready_but(wait);
+    }
+    Ok(match item_count {
+        None => job::request(run, index, &inputs, None, capacity).into_progress(),
+        Some(_) if run.record.idle => job::end_idleness(run).into_progress(),
+        Some(total) => CommandDecision::ItemsCounted { total, fingerprint: inputs.fingerprint }.into(),
+    })
+}
+
+/// An earlier result is kept if the command's definition, its inputs and all its dependencies are as they were.
+fn keep_or_drop(run: &ActiveRun, index: usize, inputs: Inputs) -> Progress {
+    let state = &run.states[index];
+    let are_dependencies_as_before = run.step(index).needs.iter().all(|&need| is_as_before(&run.states[need]));
+    if !are_dependencies_as_before || !inputs.matches(&state.fingerprint) {
+        return CommandDecision::EarlierResultDropped.into();
+    }
+    let kept = Progress::from(CommandDecision::EarlierResultKept { fingerprint: inputs.fingerprint });
+    match state.finished_at {
+        Some(_) => kept.and(Ending::new(CommandPhase::Succeeded, Reason::Kept, "kept from an earlier run")),
+        // Only some of its items succeeded. The next plan starts the others.
+        None => kept,
+    }
+}
+
+/// Whether a command has the same result as in the run that is resumed.
+fn is_as_before(state: &CommandStatus) -> bool {
+    match state.final_reason() {
+        Some(Reason::Kept) => true,
+        Some(Reason::WhenFalse) => state.keepable,
+        _ => false,
+    }
+}
+
+fn require_approval(run: &ActiveRun, index: usize) -> Result<(), Wait> {
+    if run.step(index).command.approval && !run.states[index].approved {
+        return Err(approvals::wait_for(run.world, run.number, run.name(index)));
+    }
+    Ok(())
+}

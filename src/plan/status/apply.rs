@@ -1,0 +1,234 @@
+//! What each decision about a Task changes in its status and its record.
+
+use jiff::Timestamp;
+
+use super::{apply_to_command, events::Event, fit};
+use crate::{
+    api::{Cause, CommandPhase, CommandStatus, Outcome, Reason, Run, Success, TaskStatus, keys},
+    plan::{
+        common::requests,
+        decision::{Approvals, Decision, NewRun, RunEnd},
+        world::{Record, World},
+    },
+    spec::{digest, words::few},
+};
+
+/// All that decisions can change.
+pub struct Changes {
+    /// The next status.
+    pub status: TaskStatus,
+    /// A record to save before the status.
+    pub record: Option<Record>,
+    /// Warning Events about what the status does not show.
+    pub warnings: Vec<Event>,
+    /// The fields of the spec that differ from the run before, if a run starts.
+    pub changed_fields: Vec<String>,
+    /// The Task's finalizer can be removed.
+    pub is_cleanup_over: bool,
+}
+
+impl Changes {
+    pub fn none(status: &TaskStatus) -> Self {
+        Self {
+            status: status.clone(),
+            record: None,
+            warnings: Vec::new(),
+            changed_fields: Vec::new(),
+            is_cleanup_over: false,
+        }
+    }
+
+    pub fn apply(&mut self, world: &World, decision: Decision) {
+        let status = &mut self.status;
+        match decision {
+            Decision::FirstSeen => identify_as_new(world, status),
+            Decision::PastUnknown => {
+                identify_as_new(world, status);
+                status.journal.past_unknown = true;
+            }
+            Decision::Restored(saved) => restore(world, status, saved),
+            Decision::SpecEdited => status.journal.changed_at = Some(world.now),
+            Decision::RequestsSeen { present, digests } => {
+                status.observed_requests = present;
+                status.journal.seen_requests = digests;
+            }
+            Decision::Scheduled { digest, next_run_at } => {
+                status.journal.schedule_digest = digest;
+                status.next_run_at = next_run_at;
+            }
+            Decision::DigestsCompleted(spec) => spec.complete_digests(status),
+            Decision::MarkIsFor(work) => status.journal.marked_work = work.map(str::to_owned),
+            Decision::MarkWithdrawn => {
+                status.journal.marked_work = None;
+                self.warnings.push(Event::mark_withdrawn());
+            }
+            Decision::SourcesSeen(sources) => status.journal.watched = sources,
+            Decision::RunDue(pending) => status.pending = pending,
+            Decision::ApprovalsJudged(approvals) => self.take_approvals(approvals),
+
+            Decision::PodsChecked(digest) => digest.clone_into(&mut status.journal.checked_digest),
+            Decision::LockQueueJoined(ticket) | Decision::LockRetaken(ticket) => status.lock = Some(ticket),
+            Decision::LockQueueLeft => drop(status.lock.take_if(|ticket| !ticket.held)),
+            Decision::CancelSeen(run) => status.handled_requests.cancel = Some(run.to_string()),
+            Decision::RunStarted(run) => self.start_run(world, *run),
+
+            Decision::Command(name, decision) => {
+                if let Some(command) = status.commands.get_mut(name) {
+                    apply_to_command::apply(command, decision, world.second());
+                }
+            }
+            Decision::RunStopping { reason, message, replacement } => {
+                status.journal.replacement_cause = replacement.or(status.journal.replacement_cause);
+                if let Some(run) = &mut status.run {
+                    (run.reason, run.message) = (Some(reason), message);
+                }
+            }
+            Decision::OnlyHandlersLeft(is_so) => {
+                status.journal.handlers_since = is_so.then(|| status.journal.handlers_since.unwrap_or(world.second()));
+            }
+            Decision::RecordReplaced(record)
+            | Decision::ProgressRecorded(record)
+            | Decision::RunNoLongerIdle(record) => {
+                self.save_record(*record, false);
+            }
+            Decision::RunIdle(record) => self.save_record(*record, true),
+
+            Decision::RunEnded(end) => self.end_run(world, end),
+            Decision::RunAbandoned { why, may_be_undone } => abandon_run(status, why, may_be_undone, world.second()),
+            Decision::LockReleased => status.lock = None,
+            Decision::HistoryTrimmed(last_dropped) => status.history.retain(|run| run.number > last_dropped),
+            Decision::Pruned(pruned) => {
+                status.journal.jobs_pruned = pruned.jobs;
+                status.journal.outputs_pruned = pruned.outputs;
+                status.journal.outputs_spared = pruned.spared;
+            }
+
+            Decision::DeletionSeen => (status.pending, status.next_run_at) = (None, None),
+            Decision::CleanupIncomplete(undone) => self.warnings.push(Event::cleanup_incomplete(undone)),
+            Decision::CleanupOver => self.is_cleanup_over = true,
+        }
+    }
+
+    fn save_record(&mut self, record: Record, idle: bool) {
+        if record.replaces_lost_record && self.record.is_none() {
+            self.warnings.push(Event::record_replaced());
+        }
+        let record = self.record.insert(record);
+        (record.idle, record.replaces_lost_record) = (idle, false);
+    }
+
+    fn take_approvals(&mut self, approvals: Approvals) {
+        let status = &mut self.status;
+        status.journal.seen_approvals = approvals.seen;
+        status.journal.due_approval = approvals.for_due_run;
+        status.handled_requests.approve = approvals.handled.or(status.handled_requests.approve.take());
+        approvals.for_active_run.into_iter().for_each(|command| approve(status, command));
+        if !approvals.premature.is_empty() {
+            self.warnings.push(Event::approval_ignored(&few(approvals.premature)));
+        }
+    }
+
+    fn start_run(&mut self, world: &World, new: NewRun) {
+        self.save_record(new.record, false);
+        self.changed_fields = new.changed_fields;
+        let hook = keys::HOOKS.into_iter().find(|key| world.annotation(key).is_some());
+        self.warnings.extend(hook.filter(|_| new.cause != Cause::Deletion).map(Event::hook));
+
+        let status = &mut self.status;
+        let number = status.run_number() + 1;
+        status.handled_requests = requests::merged(&status.handled_requests, &new.requests);
+        let run = Run {
+            number,
+            cause: new.cause,
+            started_at: world.second(),
+            finished_at: None,
+            outcome: None,
+            reason: None,
+            message: String::new(),
+            requests: new.requests,
+            params: None,
+            work_digest: None,
+        };
+        if let Some(previous) = status.run.replace(run) {
+            // The params of a hundred runs would not fit into the status.
+            status.history.insert(0, Run { params: None, ..previous });
+        }
+        status.commands = new.commands;
+        status.pending = new.next;
+        status.lock = new.ticket.or(status.lock.take());
+        if let Some(approval) = status.journal.due_approval.take().filter(|approval| approval.run == number) {
+            approval.commands.iter().for_each(|command| approve(status, command));
+        }
+
+        let journal = &mut status.journal;
+        journal.claim = new.claim;
+        journal.watched = new.sources;
+        journal.never_ran = new.never_ran;
+        journal.past_unknown = false;
+        journal.replacement_cause = None;
+        journal.marked_work = None;
+        new.spec.record_digests(status);
+    }
+
+    fn end_run(&mut self, world: &World, end: RunEnd) {
+        let status = &mut self.status;
+        set_outcome(status, end.outcome, end.reason, &end.message, world.second());
+        for name in end.undone {
+            status.commands.get_mut(name).into_iter().for_each(|command| command.fingerprint.clear());
+        }
+        let is_cleanup = status.run.as_ref().is_some_and(|run| run.cause == Cause::Deletion);
+        if end.outcome == Outcome::Succeeded && !is_cleanup {
+            let params = digest::shown_params(end.params);
+            status.last_success = Some(Success { number: status.run_number(), at: world.now, params });
+            self.record.iter_mut().for_each(|record| record.succeeded_params = Some(end.params.clone()));
+        }
+    }
+}
+
+fn identify_as_new(world: &World, status: &mut TaskStatus) {
+    status.journal.uid.clone_from(&world.task.uid);
+    status.journal.id.clone_from(&world.task.uid);
+    status.journal.changed_at = Some(world.now);
+}
+
+/// The id stays, since it is in the names of the restored objects. The lock does not: other Tasks may have taken it.
+fn restore(world: &World, status: &mut TaskStatus, saved: Option<Box<TaskStatus>>) {
+    if let Some(saved) = saved {
+        *status = *saved;
+    }
+    status.journal.uid.clone_from(&world.task.uid);
+    status.journal.changed_at = Some(world.now);
+    status.lock = None;
+}
+
+fn approve(status: &mut TaskStatus, name: &str) {
+    let Some(command) = status.commands.get_mut(name).filter(|command| !command.phase.is_final()) else { return };
+    if !command.approved && command.ready {
+        command.ready = false;
+        command.explain(None);
+    }
+    command.approved = true;
+}
+
+fn abandon_run(status: &mut TaskStatus, why: &str, may_be_undone: bool, now: Timestamp) {
+    for command in status.commands.values_mut() {
+        if may_be_undone {
+            command.fingerprint.clear();
+        }
+        if !command.phase.is_final() {
+            *command = CommandStatus { phase: CommandPhase::Failed, ..CommandStatus::default() };
+            command.explain(Some((Reason::JobLost, why.into())));
+        }
+    }
+    set_outcome(status, Outcome::Failed, Reason::JobLost, why, now);
+}
+
+fn set_outcome(status: &mut TaskStatus, outcome: Outcome, reason: Reason, message: &str, now: Timestamp) {
+    status.journal.handlers_since = None;
+    if let Some(run) = &mut status.run {
+        run.outcome = Some(outcome);
+        run.reason = Some(reason);
+        run.message = fit::clean(message);
+        run.finished_at = Some(now);
+    }
+}

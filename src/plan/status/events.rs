@@ -1,0 +1,138 @@
+//! The Events that follow from a new status.
+
+use super::fit::clean;
+use crate::api::{CommandPhase, CommandStatus, Outcome, Reason, Run, TaskStatus, keys};
+
+/// More than this many failures at once are left to the status.
+const MOST_FAILURES: usize = 5;
+
+/// An Event about a Task.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// Whether it is a Warning.
+    pub warning: bool,
+    /// Its reason.
+    pub reason: String,
+    /// Its message.
+    pub message: String,
+}
+
+impl Event {
+    fn new(warning: bool, reason: impl ToString, message: &str) -> Self {
+        Self { warning, reason: reason.to_string(), message: clean(message) }
+    }
+
+    fn warning(reason: Reason, message: &str) -> Self {
+        Self::new(true, reason, message)
+    }
+
+    pub(super) fn record_replaced() -> Self {
+        let message = "The record was lost or damaged, and is made again from the status. \
+            rerunOn cannot see what changed meanwhile";
+        Self::warning(Reason::RecordDamaged, message)
+    }
+
+    pub(super) fn hook(annotation: &str) -> Self {
+        Self::new(true, "TaskIsHook", &format!("{annotation}: {}", keys::HOOK_WARNING))
+    }
+
+    pub(super) fn mark_withdrawn() -> Self {
+        Self::new(true, "RequestSuperseded", "baton.run/mark-succeeded is dropped: the work changed while it waited")
+    }
+
+    pub(super) fn approval_ignored(entries: &str) -> Self {
+        let message = format!("baton.run/approve names no run that is running or due, so it has no effect: {entries}");
+        Self::new(true, "ApprovalIgnored", &message)
+    }
+
+    pub(super) fn cleanup_incomplete(undone: String) -> Self {
+        Self::new(true, "CleanupIncomplete", &format!("The Task is removed with its cleanup undone: {undone}"))
+    }
+}
+
+/// What happened between two statuses of a Task.
+pub struct Transition<'a> {
+    /// The later one.
+    pub status: &'a TaskStatus,
+    /// The run that started.
+    pub started: Option<&'a Run>,
+    /// The commands that ended.
+    pub commands: Vec<(&'a str, &'a CommandStatus)>,
+    /// The run that ended.
+    pub finished: Option<&'a Run>,
+    restored: bool,
+    obstacle: Option<(Reason, &'a str)>,
+}
+
+impl<'a> Transition<'a> {
+    /// Compares two statuses.
+    pub fn between(old: &TaskStatus, new: &'a TaskStatus) -> Self {
+        let restored = old.journal.uid != new.journal.uid && new.journal.id != new.journal.uid;
+        let run = new.run.as_ref().filter(|_| !restored);
+        let same_run = old.run_number() == new.run_number();
+        let just_ended = |name: &str| same_run && old.commands.get(name).is_some_and(|old| !old.phase.is_final());
+        let ended = new.commands.iter().filter(|(name, command)| command.phase.is_final() && just_ended(name));
+        let finished = run.filter(|run| run.outcome.is_some() && (!same_run || old.active_run().is_some()));
+        Self {
+            status: new,
+            started: run.filter(|_| !same_run),
+            commands: ended.map(|(name, command)| (name.as_str(), command)).collect(),
+            finished,
+            restored,
+            obstacle: new
+                .reason
+                .filter(|_| old.reason != new.reason && finished.is_none())
+                .map(|it| (it, new.message.as_str())),
+        }
+    }
+
+    /// Its Events. `changes` are the fields that made a run start.
+    pub fn events(&self, changes: &[String]) -> Vec<Event> {
+        let mut events = Vec::new();
+        if self.restored {
+            events.push(Event::new(
+                false,
+                "Restored",
+                "The Task came back from a backup, and carries on from its record",
+            ));
+        }
+        if let Some(run) = self.started {
+            let changed = if changes.is_empty() { String::new() } else { format!("; changed: {}", changes.join(", ")) };
+            events.push(Event::new(
+                false,
+                "RunStarted",
+                &format!("Run {} started: {:?}{changed}", run.number, run.cause),
+            ));
+        }
+        for (name, command) in
+            self.commands.iter().filter(|(_, it)| it.phase == CommandPhase::Failed).take(MOST_FAILURES)
+        {
+            let reason = command.reason.unwrap_or(Reason::Error);
+            events.push(Event::warning(
+                Reason::CommandFailed,
+                &format!("Command {name} failed: {reason}: {}", command.message),
+            ));
+        }
+        if let Some((run, outcome)) = self.finished.and_then(|run| Some((run, run.outcome?))) {
+            let message = format!("Run {}: {}", run.number, run.message);
+            events.push(Event::new(outcome == Outcome::Failed, format!("Run{outcome:?}"), &message));
+        }
+        events
+            .extend(self.obstacle.and_then(|(reason, message)| Some(Event::new(is_warning(reason)?, reason, message))));
+        events
+    }
+}
+
+/// Whether a wait is worth a Warning, a plain Event, or none.
+fn is_warning(reason: Reason) -> Option<bool> {
+    use Reason::*;
+    match reason {
+        InvalidSpec | RecordDamaged | RequestRefused | DependencyFailed | DependencyCycle | DependencyUnreadable
+        | InputNotFound | WaitingForQuota | PodRefused | Unschedulable | ErrImagePull | PodNotStarting | BackOff
+        | OutputUnreadable | PublishConflict | PublishFailed => Some(true),
+        DependencyNotFound | WaitingForLock | WaitingForDependents | AwaitingApproval | Queued | Suspended => {
+            Some(false)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,9 @@
+//! From decisions to a status. No other part of the planner changes a status.
+
+mod apply;
+mod apply_to_command;
+mod describe;
+pub mod draft;
+pub mod events;
+pub mod fit;
+mod summary;

@@ -1,0 +1,159 @@
+//! The record: a Secret beside the Task with its key, its latest run's spec, and a copy of its status.
+
+use std::{
+    collections::BTreeMap,
+    io::Read,
+    sync::{Arc, OnceLock},
+};
+
+use flate2::{Compression, read::GzDecoder, read::GzEncoder};
+use kube::core::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::{
+    api::{
+        Kind, TaskSpec, TaskStatus,
+        keys::{self, Role},
+    },
+    render::{Owner, SecretOrConfigMap, record_name},
+    spec::{self, Compiled},
+};
+
+const FORMAT: &[u8] = b"1";
+/// More than a spec and a status can come to.
+const MAX_UNPACKED_BYTES: u64 = 4 * 1024 * 1024;
+
+/// What a Task needs besides its status, and what it needs if that is lost.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// The Task's name, so that a copy under another name is no record.
+    pub task: String,
+    /// The Task's id.
+    pub id: String,
+    /// The key behind its Jobs' names, its outputs' seals and its digests of secret values.
+    pub key: [u8; 32],
+    /// The first run whose digests were made with this key. Earlier runs had a record that was lost.
+    #[serde(default)]
+    pub key_since: u32,
+    /// The spec that the latest run began with.
+    pub spec: Arc<RawValue>,
+    /// The params of the last success before the latest run.
+    pub previous_params: Option<BTreeMap<String, String>>,
+    /// The params of the last success.
+    pub succeeded_params: Option<BTreeMap<String, String>>,
+    /// No command is running, and none starts before the record is saved again.
+    #[serde(rename = "parked")]
+    pub idle: bool,
+    /// How many commands have ended in `status`.
+    pub ended: usize,
+    /// A copy of the status. During a run it may be behind, unless the run is `idle`.
+    pub status: Arc<RawValue>,
+    /// The Secret's metadata, if there is one.
+    #[serde(skip)]
+    pub meta: Option<Box<ObjectMeta>>,
+    /// It has just been made for a Task that has run before, and has not been saved yet.
+    #[serde(skip)]
+    pub replaces_lost_record: bool,
+    #[serde(skip)]
+    compiled: OnceLock<Option<Arc<Compiled>>>,
+}
+
+/// Why the record cannot be used.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unusable {
+    /// There is no Secret of its name.
+    Missing,
+    /// The Secret of its name is someone else's.
+    Foreign,
+    /// The Secret, and what is wrong with it.
+    Damaged(Box<ObjectMeta>, String),
+}
+
+impl Record {
+    pub(in crate::plan) fn new(owner: &Owner, key: [u8; 32], spec: Arc<RawValue>) -> Self {
+        Self {
+            task: owner.name.clone(),
+            id: owner.id.clone(),
+            key,
+            key_since: 0,
+            status: spec.clone(),
+            spec,
+            previous_params: None,
+            succeeded_params: None,
+            idle: false,
+            replaces_lost_record: false,
+            ended: 0,
+            meta: None,
+            compiled: OnceLock::new(),
+        }
+    }
+
+    /// Reads the record in a Secret.
+    pub fn open(secret: &SecretOrConfigMap) -> Result<Self, Unusable> {
+        let label = |key: &str| secret.meta.labels.as_ref()?.get(key).map(String::as_str);
+        if label(keys::ROLE) != Some(Role::Record.as_str())
+            || label(keys::TASK).map(record_name).as_deref() != Some(secret.name())
+        {
+            return Err(Unusable::Foreign);
+        }
+        let damaged = |why: &str| Unusable::Damaged(Box::new(secret.meta.clone()), why.into());
+        let entry = |key: &str| secret.data.get(key).ok_or_else(|| damaged(&format!("it has no key {key:?}")));
+        if entry("format")? != FORMAT {
+            return Err(damaged("its format is unknown to this version of Baton"));
+        }
+        let mut json = Vec::new();
+        let unpacked = GzDecoder::new(&entry("record.json.gz")?[..]).take(MAX_UNPACKED_BYTES).read_to_end(&mut json);
+        unpacked.map_err(|_| damaged("its content is corrupt"))?;
+        let record: Self = serde_json::from_slice(&json).map_err(|_| damaged("its content is no record"))?;
+        if record_name(&record.task) != secret.name() {
+            return Err(damaged("it is another Task's"));
+        }
+        Ok(Self { meta: Some(Box::new(secret.meta.clone())), ..record })
+    }
+
+    /// The Secret that holds it.
+    pub fn to_secret(&self) -> std::io::Result<SecretOrConfigMap> {
+        let mut packed = Vec::new();
+        GzEncoder::new(&serde_json::to_vec(self)?[..], Compression::fast()).read_to_end(&mut packed)?;
+        let owner = Owner { name: self.task.clone(), id: self.id.clone() };
+        let meta =
+            self.meta.as_deref().cloned().unwrap_or_else(|| owner.private(Role::Record, record_name(&self.task), 0));
+        Ok(SecretOrConfigMap::new(
+            Kind::SECRET,
+            meta,
+            [("format".into(), FORMAT.into()), ("record.json.gz".into(), packed)].into(),
+        ))
+    }
+
+    /// The spec that the latest run began with.
+    pub fn frozen_spec(&self) -> Option<TaskSpec> {
+        serde_json::from_str(self.spec.get()).ok()
+    }
+
+    /// The copy of the status.
+    pub fn saved_status(&self) -> Option<TaskStatus> {
+        serde_json::from_str(self.status.get()).ok()
+    }
+
+    pub(in crate::plan) fn compiled(&self) -> Option<&Arc<Compiled>> {
+        self.compiled.get_or_init(|| spec::compile(&self.task, self.frozen_spec()?).ok().map(Arc::new)).as_ref()
+    }
+
+    pub(in crate::plan) fn freeze(&mut self, spec: Arc<RawValue>) {
+        (self.spec, self.compiled) = (spec, OnceLock::new());
+    }
+
+    pub(in crate::plan) fn copy_status(&mut self, status: &TaskStatus) {
+        self.ended = count_ended(status);
+        if let Ok(copy) = to_raw_value(status) {
+            self.status = copy.into();
+        }
+    }
+}
+
+/// How many commands have ended.
+pub(in crate::plan) fn count_ended(status: &TaskStatus) -> usize {
+    status.commands.values().filter(|command| command.phase.is_final()).count()
+}
