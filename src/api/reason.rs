@@ -114,6 +114,10 @@ pub enum Reason {
     Kept,
     /// The spec was recorded as done by request, without running.
     MarkedSucceeded,
+    /// One that a later version of Baton wrote, before a rollback.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }
 
 impl Reason {

@@ -124,6 +124,10 @@ pub enum Phase {
     Cancelled,
     /// It is being deleted.
     Deleting,
+    /// One that a later version of Baton wrote, before a rollback.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }
 
 /// One aspect of the Task's state.
@@ -160,6 +164,10 @@ pub enum ConditionType {
     Stalled,
     /// How the latest run ended.
     Succeeded,
+    /// One that a later version of Baton wrote, before a rollback.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }
 
 /// A condition's status.
@@ -181,6 +189,7 @@ pub struct Run {
     pub number: u32,
     /// Why it started: `Created`, `SpecChange`, `Request`, `Resume`, `MarkSucceeded`, `Schedule`,
     /// `InputChange`, `DependencyRun` or `Deletion`.
+    #[schemars(with = "String")]
     pub cause: Cause,
     /// When it started.
     #[schemars(schema_with = "time")]
@@ -231,6 +240,10 @@ pub enum Cause {
     DependencyRun,
     /// It is being deleted, and has `Delete` commands.
     Deletion,
+    /// One that a later version of Baton wrote, before a rollback.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }
 
 /// How a run ended.
@@ -262,6 +275,7 @@ pub struct Success {
 #[serde(rename_all = "camelCase")]
 pub struct Pending {
     /// Why it is due.
+    #[schemars(with = "String")]
     pub cause: Cause,
     /// The requests that it will answer.
     #[serde(default, skip_serializing_if = "is_default")]

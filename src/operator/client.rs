@@ -84,7 +84,7 @@ where
 }
 
 /// Pooled HTTP/1.1 connections.
-pub(super) fn pool<C: Connect + Clone, B: HttpBody<Data: Send> + Send>(connector: C) -> Pool<C, B> {
+fn pool<C: Connect + Clone, B: HttpBody<Data: Send> + Send>(connector: C) -> Pool<C, B> {
     Pool::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT).build(connector)
 }
 

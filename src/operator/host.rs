@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::runtime::events::{self, EventType, Recorder, Reporter};
 use tokio::sync::mpsc;
 use tracing::{debug, info, warn};
 
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{CommandPhase, Kind, Outcome, TaskStatus},
-    cluster::{Api, Call, Failure, Host, Report, Verb},
+    cluster::{Failure, Host, Report},
     plan::{
         events::Event,
         world::{TaskKey, TaskView},
@@ -36,7 +37,6 @@ pub struct Outside {
 pub struct Notice {
     task: TaskKey,
     uid: String,
-    at: Timestamp,
     event: Event,
 }
 
@@ -80,7 +80,7 @@ impl Host for Outside {
             } else {
                 info!(namespace, task = name, reason, "{}", event.message);
             }
-            let notice = Notice { task: task.key.clone(), uid: task.uid.clone(), at: Timestamp::now(), event };
+            let notice = Notice { task: task.key.clone(), uid: task.uid.clone(), event };
             self.events.try_send(notice).unwrap_or_else(|_| debug!("an Event was dropped"));
         }
     }
@@ -111,35 +111,27 @@ impl Outside {
 }
 
 impl Notice {
-    /// Creates the Event. One that fails is lost: the status says the same.
-    pub async fn send(self, api: &impl Api) {
-        let call =
-            Call { verb: Verb::Create(&self.to_json()), kind: &Kind::EVENT, namespace: &self.task.namespace, name: "" };
-        if let Err(failure) = api.call(call).await {
-            debug!(task = %self.task, "cannot create an Event: {failure}");
+    /// Creates the Event. One that fails is lost, but the status says the same.
+    pub async fn send(self, client: &kube::Client, reporter: &Reporter) {
+        let task = ObjectReference {
+            api_version: Some(Kind::TASK.api_version.into()),
+            kind: Some(Kind::TASK.name.into()),
+            namespace: Some(self.task.namespace.to_string()),
+            name: Some(self.task.name.to_string()),
+            uid: Some(self.uid),
+            ..ObjectReference::default()
+        };
+        let event = events::Event {
+            type_: if self.event.warning { EventType::Warning } else { EventType::Normal },
+            reason: self.event.reason,
+            note: Some(self.event.message),
+            action: "Reconcile".into(),
+            secondary: None,
+        };
+        // A recorder merges the Events that have the same reason, and keeps only the first message. Each of these
+        // names another run or command, so each gets a new recorder.
+        if let Err(error) = Recorder::new(client.clone(), reporter.clone()).publish(&event, &task).await {
+            debug!("cannot create an Event about Task {}: {error}", self.task);
         }
-    }
-
-    fn to_json(&self) -> Value {
-        let time = format!("{:.0}", self.at);
-        json!({
-            "apiVersion": Kind::EVENT.api_version,
-            "kind": Kind::EVENT.name,
-            "metadata": {"name": format!("{}.{:x}", self.task.name, self.at.as_nanosecond())},
-            "involvedObject": {
-                "apiVersion": Kind::TASK.api_version,
-                "kind": Kind::TASK.name,
-                "namespace": self.task.namespace,
-                "name": self.task.name,
-                "uid": self.uid,
-            },
-            "type": if self.event.warning { "Warning" } else { "Normal" },
-            "reason": self.event.reason,
-            "message": self.event.message,
-            "source": {"component": "baton"},
-            "firstTimestamp": time,
-            "lastTimestamp": time,
-            "count": 1,
-        })
     }
 }

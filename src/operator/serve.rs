@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use futures::StreamExt;
+use kube::runtime::events::Reporter;
 use tokio::{
     net::TcpListener,
     runtime,
@@ -77,7 +78,7 @@ async fn run(args: &Args, keeper: &runtime::Handle) -> Result<()> {
     info!(version = env!("CARGO_PKG_VERSION"), identity = args.identity, "standing for election");
     let leads = tokio::select! { leading = leading => leading.is_ok(), () = &mut stop => false };
     if leads {
-        let mut sending = std::pin::pin!(send(notices, &client));
+        let mut sending = std::pin::pin!(send_events(notices, &client, &args.identity));
         tokio::select! {
             () = work::work(&engine, &args.scope, args.concurrency.into(), stop) => {}
             () = &mut sending => {}
@@ -131,9 +132,10 @@ async fn campaign(mut elector: Elector, health: Arc<Health>, metrics: Arc<Metric
     outcome
 }
 
-async fn send(mut notices: mpsc::Receiver<Notice>, client: &kube::Client) {
+async fn send_events(mut notices: mpsc::Receiver<Notice>, client: &kube::Client, identity: &str) {
+    let reporter = &Reporter { controller: "baton".into(), instance: Some(identity.into()) };
     let notices = futures::stream::poll_fn(|context| notices.poll_recv(context));
-    notices.for_each_concurrent(EVENTS_AT_ONCE, |notice| notice.send(client)).await;
+    notices.for_each_concurrent(EVENTS_AT_ONCE, |notice| notice.send(client, reporter)).await;
 }
 
 #[cfg(test)]

@@ -1,20 +1,28 @@
 //! Sends finished spans to an OpenTelemetry collector, as OTLP/HTTP in JSON.
 //!
-//! The spans come whole from a Task's status, so nothing of an SDK's context or sampling is needed.
+//! The spans come whole from a Task's status, with their ids and times. So they go straight to the exporter, without a
+//! tracer. The SDK's batch processor is not used: it exports on a thread of its own, where hyper has no runtime.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
-use data_encoding::HEXLOWER;
-use http::header::CONTENT_TYPE;
-use http::{Request, StatusCode, Uri};
-use hyper_util::client::legacy::Client as Pool;
-use hyper_util::client::legacy::connect::Connect;
+use anyhow::{Context, Result};
+use http::Uri;
 use jiff::Timestamp;
 use kube::client::ConfigExt;
-use serde_json::{Value, json};
-use tokio::sync::{mpsc, watch};
-use tokio::time::{sleep, timeout};
+use opentelemetry::{
+    InstrumentationScope, KeyValue, SpanId, TraceFlags, TraceId,
+    trace::{SpanContext, SpanKind, Status, TraceState},
+};
+use opentelemetry_http::hyper::HyperClient;
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
+use opentelemetry_sdk::{
+    Resource,
+    trace::{SpanData, SpanExporter as _},
+};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{sleep, timeout},
+};
 use tracing::{debug, warn};
 
 const PATH: &str = "/v1/traces";
@@ -23,12 +31,7 @@ const BATCH: usize = 512;
 /// How long spans gather between two requests.
 const LINGER: Duration = Duration::from_secs(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-const RETRIES: u32 = 3;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
-/// OTLP's numbers for an internal span, and for how a span ended.
-const KIND_INTERNAL: u8 = 1;
-const STATUS_OK: u8 = 1;
-const STATUS_ERROR: u8 = 2;
 
 /// A run or a command that has ended.
 #[derive(Clone, Debug)]
@@ -66,14 +69,10 @@ impl Traces {
             .ok()
             .filter(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none())
             .with_context(|| format!("--otlp-endpoint: {endpoint:?} is not an http or https URL without a query"))?;
-        let mut tls = kube::Config::new(url.clone());
-        // Plain HTTP must work where the system has no certificates.
-        tls.root_cert = (url.scheme_str() == Some("http")).then(Vec::new);
-        let connector = tls.rustls_https_connector_with_connector(super::client::tcp());
-        let pool = super::client::pool(connector.context("--otlp-endpoint: cannot set up TLS")?);
+        let exporter = exporter(url).context("--otlp-endpoint: cannot set up the exporter")?;
         let (queue, spans) = mpsc::channel(QUEUE);
         let (stop, stopped) = watch::channel(());
-        tokio::spawn(Collector { pool, url }.feed(spans, stopped));
+        tokio::spawn(export_in_batches(exporter, spans, stopped));
         Ok(Self { queue, stop })
     }
 
@@ -93,82 +92,72 @@ impl Traces {
     }
 }
 
-struct Collector<C> {
-    pool: Pool<C, String>,
-    url: Uri,
+fn exporter(url: Uri) -> Result<SpanExporter> {
+    let mut tls = kube::Config::new(url.clone());
+    // Plain HTTP must work where the system has no certificates.
+    tls.root_cert = (url.scheme_str() == Some("http")).then(Vec::new);
+    let connector = tls.rustls_https_connector_with_connector(super::client::tcp())?;
+    let mut exporter = SpanExporter::builder()
+        .with_http()
+        .with_http_client(HyperClient::new(connector, REQUEST_TIMEOUT, None))
+        .with_protocol(Protocol::HttpJson)
+        .with_endpoint(url.to_string())
+        .build()?;
+    let version = KeyValue::new("service.version", env!("CARGO_PKG_VERSION"));
+    exporter.set_resource(&Resource::builder_empty().with_service_name("baton").with_attribute(version).build());
+    Ok(exporter)
 }
 
-impl<C: Connect + Clone + Send + Sync + 'static> Collector<C> {
-    async fn feed(self, mut spans: mpsc::Receiver<Span>, mut stopped: watch::Receiver<()>) {
-        loop {
-            let mut batch = Vec::new();
-            let next = async {
-                if spans.len() < BATCH && !spans.is_closed() {
-                    sleep(LINGER).await;
-                }
-                spans.recv_many(&mut batch, BATCH).await
-            };
-            tokio::select! {
-                Ok(()) = stopped.changed() => spans.close(),
-                count = next => match count {
-                    0 => return,
-                    _ => if let Err(error) = self.export(&batch).await {
-                        warn!(spans = count, "cannot send traces: {error:#}");
-                    },
-                },
+/// Runs until it is told to stop and has sent what was queued by then.
+async fn export_in_batches(exporter: SpanExporter, mut spans: mpsc::Receiver<Span>, mut stopped: watch::Receiver<()>) {
+    loop {
+        let mut batch = Vec::new();
+        let next_batch = async {
+            if spans.len() < BATCH && !spans.is_closed() {
+                sleep(LINGER).await;
             }
+            spans.recv_many(&mut batch, BATCH).await
+        };
+        let count = tokio::select! {
+            count = next_batch => count,
+            Ok(()) = stopped.changed() => {
+                spans.close();
+                continue;
+            }
+        };
+        if count == 0 {
+            return;
+        }
+        if let Err(error) = exporter.export(batch.into_iter().map(SpanData::from).collect()).await {
+            warn!(spans = count, "cannot send traces: {error}");
         }
     }
+}
 
-    async fn export(&self, spans: &[Span]) -> Result<()> {
-        let body = encode(spans).to_string();
-        let mut answer = self.post(&body).await;
-        for retry in 0..RETRIES {
-            if answer.as_ref().is_ok_and(|status| !matches!(status.as_u16(), 429 | 502..=504)) {
-                break;
-            }
-            sleep((LINGER * 2u32.pow(retry)).mul_f64(0.5 + fastrand::f64())).await;
-            answer = self.post(&body).await;
+impl From<Span> for SpanData {
+    fn from(span: Span) -> Self {
+        let (trace_id, span_id) = (TraceId::from_bytes(span.trace_id), SpanId::from_bytes(span.span_id));
+        Self {
+            span_context: SpanContext::new(trace_id, span_id, TraceFlags::SAMPLED, false, TraceState::NONE),
+            parent_span_id: span.parent.map_or(SpanId::INVALID, SpanId::from_bytes),
+            parent_span_is_remote: false,
+            span_kind: SpanKind::Internal,
+            name: span.name.into(),
+            start_time: system_time(span.start),
+            // The two times may come from different clocks.
+            end_time: system_time(span.end.max(span.start)),
+            attributes: span.attributes.into_iter().map(|(key, value)| KeyValue::new(key, value)).collect(),
+            dropped_attributes_count: 0,
+            events: Default::default(),
+            links: Default::default(),
+            status: span.error.map_or(Status::Ok, Status::error),
+            instrumentation_scope: InstrumentationScope::builder("baton").build(),
         }
-        let status = answer?;
-        ensure!(status.is_success(), "the collector answered {status}");
-        Ok(())
-    }
-
-    async fn post(&self, body: &str) -> Result<StatusCode> {
-        let request = Request::post(&self.url).header(CONTENT_TYPE, "application/json").body(body.to_owned())?;
-        Ok(timeout(REQUEST_TIMEOUT, self.pool.request(request)).await??.status())
     }
 }
 
-fn encode(spans: &[Span]) -> Value {
-    let service = [attribute("service.name", "baton"), attribute("service.version", env!("CARGO_PKG_VERSION"))];
-    json!({"resourceSpans": [{
-        "resource": {"attributes": service},
-        "scopeSpans": [{"scope": {"name": "baton"}, "spans": spans.iter().map(encode_span).collect::<Value>()}],
-    }]})
-}
-
-fn encode_span(span: &Span) -> Value {
-    json!({
-        "traceId": HEXLOWER.encode(&span.trace_id),
-        "spanId": HEXLOWER.encode(&span.span_id),
-        "parentSpanId": span.parent.map(|parent| HEXLOWER.encode(&parent)).unwrap_or_default(),
-        "name": span.name,
-        "kind": KIND_INTERNAL,
-        "startTimeUnixNano": span.start.as_nanosecond().to_string(),
-        // The two times may come from different clocks.
-        "endTimeUnixNano": span.end.max(span.start).as_nanosecond().to_string(),
-        "attributes": span.attributes.iter().map(|(key, value)| attribute(key, value)).collect::<Value>(),
-        "status": match &span.error {
-            Some(message) => json!({"code": STATUS_ERROR, "message": message}),
-            None => json!({"code": STATUS_OK}),
-        },
-    })
-}
-
-fn attribute(key: &str, value: &str) -> Value {
-    json!({"key": key, "value": {"stringValue": value}})
+fn system_time(time: Timestamp) -> SystemTime {
+    SystemTime::UNIX_EPOCH + time.as_duration().unsigned_abs()
 }
 
 #[cfg(test)]
@@ -177,7 +166,8 @@ mod tests {
 
     use axum::Router;
     use axum::routing::post;
-    use http::HeaderMap;
+    use http::{HeaderMap, StatusCode, header::CONTENT_TYPE};
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::operator::mock;
@@ -228,7 +218,10 @@ mod tests {
             "attributes": [{"key": "baton.task", "value": {"stringValue": "release"}}],
             "status": {"code": 2, "message": "exit 1"},
         });
-        assert_eq!(timeout(Duration::from_secs(60), spans.recv()).await.unwrap(), Some(expected));
+        let received = timeout(Duration::from_secs(60), spans.recv()).await.unwrap().unwrap();
+        for (field, value) in expected.as_object().unwrap() {
+            assert_eq!(&received[field], value, "{field}");
+        }
     }
 
     #[tokio::test]

@@ -139,7 +139,7 @@ fn timestamp(time: &Option<Time>) -> Option<Timestamp> {
 fn ending_of(failed: &JobCondition) -> Ending {
     let name = failed.reason.as_deref().unwrap_or_default();
     let reason = Reason::deserialize(IntoDeserializer::<serde::de::value::Error>::into_deserializer(name));
-    let reason = reason.unwrap_or(Reason::JobLost);
+    let reason = reason.ok().filter(|reason| *reason != Reason::Unknown).unwrap_or(Reason::JobLost);
     let cancelled = matches!(reason, Reason::Cancelled | Reason::FailFast);
     let phase = if cancelled { CommandPhase::Cancelled } else { CommandPhase::Failed };
     Ending::new(phase, reason, failed.message.clone().unwrap_or_default())

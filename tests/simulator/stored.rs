@@ -122,7 +122,31 @@ fn resume_keeps_what_a_release_ran_under_a_security_context() {
     assert_eq!((sim.status("succeeded").run_number(), &*sim.ran()), (2, ""));
 }
 
-/// If this fails, an upgrade would run every such Task again. Mend the code, never these values.
+#[test]
+fn a_status_with_a_later_versions_words_is_read_and_its_task_can_be_deleted() {
+    let mut sim = Sim::new(0, Trouble::default());
+    sim.apply("t", "commands: [{name: a}, {name: drop, runOn: Delete}]");
+    sim.settle();
+    sim.kill_operator();
+    let words = ["/reason", "/phase", "/run/reason", "/run/cause", "/commands/a/reason", "/conditions/0/reason"];
+    let from_later_version = |task: &mut Value| {
+        task["status"]["commands"]["a"]["reason"] = "".into();
+        for pointer in words.into_iter().chain(["/conditions/1/type"]) {
+            *task["status"].pointer_mut(pointer).unwrap() = "Novel".into();
+        }
+    };
+    sim.server().update(&key("Task", "t"), from_later_version).unwrap();
+    sim.restart();
+    sim.run_for(60);
+    assert_eq!((sim.status("t").phase, &*sim.ran()), (Some(Phase::Succeeded), "a"));
+
+    sim.delete("t", false);
+    sim.settle();
+    sim.assert_nothing_left();
+    assert_eq!(sim.ran(), "a drop");
+}
+
+/// If this fails, an upgrade would run every such Task again. Fix the code, never these values.
 #[test]
 fn the_digests_are_pinned() {
     let mut spec: baton_operator::api::TaskSpec = serde_saphyr::from_str(EVERYTHING).unwrap();

@@ -7261,7 +7261,7 @@ spec:
                       type: string
                     keepable:
                       description: >-
-                        Whether it stands for the result of an earlier run, which `resume` keeps if
+                        Whether these fields hold the result of an earlier run, which `resume` keeps if
                         nothing has changed.
                       type: boolean
                     message:
@@ -7282,6 +7282,11 @@ spec:
                       - Skipped
                       - Cancelled
                       type: string
+                    ready:
+                      description: >-
+                        Whether its dependencies and inputs allow it to start, so that it waits only
+                        for an approval or a free slot.
+                      type: boolean
                     reason:
                       description: Why it waits, failed or was skipped.
                       type: string
@@ -7394,16 +7399,6 @@ spec:
                   properties:
                     cause:
                       description: "Why it started: `Created`, `SpecChange`, `Request`, `Resume`, `MarkSucceeded`, `Schedule`, `InputChange`, `DependencyRun` or `Deletion`."
-                      enum:
-                      - Created
-                      - SpecChange
-                      - Request
-                      - Resume
-                      - MarkSucceeded
-                      - Schedule
-                      - InputChange
-                      - DependencyRun
-                      - Deletion
                       type: string
                     finishedAt:
                       description: When it ended.
@@ -7560,16 +7555,6 @@ spec:
                 properties:
                   cause:
                     description: Why it is due.
-                    enum:
-                    - Created
-                    - SpecChange
-                    - Request
-                    - Resume
-                    - MarkSucceeded
-                    - Schedule
-                    - InputChange
-                    - DependencyRun
-                    - Deletion
                     type: string
                   requests:
                     description: The requests that it will answer.
@@ -7598,7 +7583,7 @@ spec:
                 - cause
                 type: object
               phase:
-                description: Where a Task stands.
+                description: The phase of a Task.
                 enum:
                 - Idle
                 - Waiting
@@ -7620,16 +7605,6 @@ spec:
                 properties:
                   cause:
                     description: "Why it started: `Created`, `SpecChange`, `Request`, `Resume`, `MarkSucceeded`, `Schedule`, `InputChange`, `DependencyRun` or `Deletion`."
-                    enum:
-                    - Created
-                    - SpecChange
-                    - Request
-                    - Resume
-                    - MarkSucceeded
-                    - Schedule
-                    - InputChange
-                    - DependencyRun
-                    - Deletion
                     type: string
                   finishedAt:
                     description: When it ended.

@@ -30,7 +30,7 @@ impl Look {
             Some(Phase::Running | Phase::Deleting) => CommandPhase::Running,
             Some(Phase::Cancelled) => CommandPhase::Cancelled,
             Some(Phase::Idle) => CommandPhase::Skipped,
-            Some(Phase::Waiting | Phase::Suspended) | None => CommandPhase::Waiting,
+            Some(Phase::Waiting | Phase::Suspended | Phase::Unknown) | None => CommandPhase::Waiting,
         };
         Self { word: phase.map_or("New".into(), |phase| format!("{phase:?}")), ..Self::of_command(like) }
     }

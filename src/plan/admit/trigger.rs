@@ -67,7 +67,7 @@ pub fn leading_cause(requests: &Requests, edit: Option<Cause>, other: Option<Cau
 }
 
 /// A `mark-succeeded` that has to wait for a run to end counts for the work that it was made for, and no other.
-pub(super) fn check_mark<'a>(status: &TaskStatus, spec: &'a Compiled) -> Decision<'a> {
+pub(in crate::plan) fn check_mark<'a>(status: &TaskStatus, spec: &'a Compiled) -> Decision<'a> {
     match &status.journal.marked_work {
         Some(marked) if *marked != spec.digests.work => Decision::MarkWithdrawn,
         _ => Decision::MarkIsFor(Some(&spec.digests.work)),
