@@ -16,7 +16,7 @@ pub enum Reason {
     Running,
     /// `suspend` is true.
     Suspended,
-    /// The Task is being deleted, and its cleanup is going on.
+    /// The Task is being deleted, and its cleanup is in progress.
     Deleting,
     /// The spec has an error. Nothing of it runs.
     InvalidSpec,

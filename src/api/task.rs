@@ -55,7 +55,7 @@ pub struct TaskSpec {
     /// a `Success` command reads changed. `DependencyRun`: a Task that it depends on succeeded again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rerun_on: Vec<RerunOn>,
-    /// When a run is due while one is going. `Queue` (default): one run of the newest spec follows.
+    /// When a run is due while one is active. `Queue` (default): one run of the newest spec follows.
     /// `Forbid`: the same, but a scheduled time is skipped. `Replace`: the present run is cancelled first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub concurrency_policy: ConcurrencyPolicy,
@@ -176,7 +176,7 @@ pub enum RerunOn {
     DependencyRun,
 }
 
-/// What happens when a run is due while one is going.
+/// What happens when a run is due while one is active.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ConcurrencyPolicy {
     /// It follows.

@@ -57,7 +57,7 @@ impl Verdict {
         }
     }
 
-    /// That of a Task that is between runs, if it cannot start one until something is mended.
+    /// That of a Task that is between runs, if it cannot start one until something is fixed.
     pub fn of_obstacle(task: &Task) -> Option<Self> {
         let status = remote::status(task);
         let is_stuck = status.reason?.needs_a_fix();

@@ -104,8 +104,9 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
 
 async fn stored(cluster: &Cluster, task: &Task, run: u32, command: &str) -> Result<Data> {
     ensure!(crate::spec::syntax::dns_label(command).is_ok(), "{command:?} is no command's name");
-    let secret =
-        cluster.bundle(&Kind::SECRET, &cluster.namespace, &remote::owner(task).outputs_name(run, command)).await?;
+    let secret = cluster
+        .secret_or_config_map(&Kind::SECRET, &cluster.namespace, &remote::owner(task).outputs_name(run, command))
+        .await?;
     Ok(secret.map(|secret| secret.data).unwrap_or_default())
 }
 

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{CommandPhase, Kind, Outcome, TaskStatus},
-    cluster::{Failure, Host, Report},
+    cluster::{Failure, Host, Reconciler, Report},
     plan::{
         events::Event,
         world::{TaskKey, TaskView},
@@ -26,21 +26,24 @@ use crate::{
 /// Events beyond this many unsent ones are dropped: they must never hold up a Task.
 pub const EVENT_BACKLOG: usize = 2048;
 
-pub struct Outside {
+/// The reconciler, with the real API server and the real world around it.
+pub type Operator = Reconciler<kube::Client, RealHost>;
+
+pub struct RealHost {
     pub health: Arc<Health>,
     pub metrics: Arc<Metrics>,
     pub traces: Option<Traces>,
-    pub events: mpsc::Sender<Notice>,
+    pub events: mpsc::Sender<QueuedEvent>,
 }
 
 /// An Event on its way.
-pub struct Notice {
+pub struct QueuedEvent {
     task: TaskKey,
     uid: String,
     event: Event,
 }
 
-impl Host for Outside {
+impl Host for RealHost {
     /// In whole microseconds, the most that tools which read a status can take.
     fn now(&self) -> Timestamp {
         let now = Timestamp::now();
@@ -80,13 +83,13 @@ impl Host for Outside {
             } else {
                 info!(namespace, task = name, reason, "{}", event.message);
             }
-            let notice = Notice { task: task.key.clone(), uid: task.uid.clone(), event };
-            self.events.try_send(notice).unwrap_or_else(|_| debug!("an Event was dropped"));
+            let queued_event = QueuedEvent { task: task.key.clone(), uid: task.uid.clone(), event };
+            self.events.try_send(queued_event).unwrap_or_else(|_| debug!("an Event was dropped"));
         }
     }
 }
 
-impl Outside {
+impl RealHost {
     fn span(
         &self,
         task: &TaskView,
@@ -110,7 +113,7 @@ impl Outside {
     }
 }
 
-impl Notice {
+impl QueuedEvent {
     /// Creates the Event. One that fails is lost, but the status says the same.
     pub async fn send(self, client: &kube::Client, reporter: &Reporter) {
         let task = ObjectReference {

@@ -23,7 +23,7 @@ const RECONCILE_SECONDS: [f64; 12] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
-/// How one pass over a Task ended.
+/// How one reconcile of a Task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reconciled {
     /// It did all that it planned.
@@ -43,7 +43,7 @@ pub struct Census {
     pub stalled: u64,
     /// Jobs that have not ended.
     pub running_jobs: u64,
-    /// Tasks that wait for a pass.
+    /// Tasks that wait for a reconcile.
     pub queue_depth: u64,
     /// The namespace, name and last success of each Task that has a schedule.
     pub scheduled: Vec<(String, String, Option<Timestamp>)>,
@@ -67,14 +67,14 @@ impl Default for Metrics {
     fn default() -> Self {
         let mut registry = Registry::with_prefix("baton");
         let to = &mut registry;
-        let (work, passes) = (|| Histogram::new(WORK_SECONDS), Histogram::new(RECONCILE_SECONDS));
+        let (work, reconciles) = (|| Histogram::new(WORK_SECONDS), Histogram::new(RECONCILE_SECONDS));
         let metrics = Self {
             runs: add(to, "runs", "Runs that ended", Family::default()),
             run_seconds: add(to, "run_duration_seconds", "How long runs took", work()),
             commands: add(to, "commands", "Commands that ended", Family::default()),
             command_seconds: add(to, "command_duration_seconds", "How long commands took", work()),
-            reconciles: add(to, "reconciles", "Passes over a Task", Family::default()),
-            reconcile_seconds: add(to, "reconcile_duration_seconds", "How long passes took", passes),
+            reconciles: add(to, "reconciles", "Reconciles of a Task", Family::default()),
+            reconcile_seconds: add(to, "reconcile_duration_seconds", "How long reconciles took", reconciles),
             api_requests: add(to, "api_requests", "Requests to the Kubernetes API", Family::default()),
             leader: add(to, "leader", "Whether this replica leads", Gauge::default()),
             registry,
@@ -99,7 +99,7 @@ impl Metrics {
         }
     }
 
-    /// Counts a pass over a Task.
+    /// Counts a reconcile of a Task.
     pub fn reconciled(&self, result: Reconciled, took: Duration) {
         self.reconciles_of(result).inc();
         self.reconcile_seconds.observe(took.as_secs_f64());
@@ -170,7 +170,7 @@ impl Census {
         }
         registry.register("tasks_stalled", "Tasks that cannot go on", ConstGauge::new(self.stalled));
         registry.register("running_jobs", "Jobs that have not ended", ConstGauge::new(self.running_jobs));
-        registry.register("queue_depth", "Tasks that wait for a pass", ConstGauge::new(self.queue_depth));
+        registry.register("queue_depth", "Tasks that wait for a reconcile", ConstGauge::new(self.queue_depth));
 
         let successes: Family<Labels<2>, Gauge> = add(
             &mut registry,

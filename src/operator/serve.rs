@@ -16,13 +16,13 @@ use tracing::{error, info};
 use super::{
     Args, client,
     health::Health,
-    host::{EVENT_BACKLOG, Notice, Outside},
+    host::{EVENT_BACKLOG, Operator, QueuedEvent, RealHost},
     http,
     leader::Elector,
     logging,
     metrics::Metrics,
     traces::Traces,
-    work::{self, Engine},
+    work,
 };
 use crate::cluster::cache::Cache;
 
@@ -46,14 +46,14 @@ async fn run(args: &Args, keeper: &runtime::Handle) -> Result<()> {
     let elector = Elector::new(unfenced, &config.default_namespace, &args.lease, &args.identity);
     let client = client::connect(config, metrics.clone(), Some(elector.fence()))?;
     let traces = args.otlp_endpoint.as_deref().map(Traces::new).transpose()?;
-    let (events, notices) = mpsc::channel(EVENT_BACKLOG);
+    let (events, queued_events) = mpsc::channel(EVENT_BACKLOG);
     let cache = Cache::new(args.max_running_jobs, args.scope.namespace_selector.is_some());
     let health = Arc::new(Health::default());
     let beating = health.clone();
     tokio::spawn(async move { beating.heartbeat().await });
-    let engine = Arc::new(Engine::new(
+    let operator = Arc::new(Operator::new(
         client.clone(),
-        Outside { health: health.clone(), metrics: metrics.clone(), traces, events },
+        RealHost { health: health.clone(), metrics: metrics.clone(), traces, events },
         args.settings(),
         cache,
     ));
@@ -62,7 +62,7 @@ async fn run(args: &Args, keeper: &runtime::Handle) -> Result<()> {
         .spawn(TcpListener::bind(args.listen))
         .await?
         .with_context(|| format!("cannot listen on {}", args.listen))?;
-    let scraped = engine.clone();
+    let scraped = operator.clone();
     let scrape = move || scraped.host.metrics.render(&work::census(&scraped));
     keeper.spawn(http::serve(listener, health.clone(), elector.role(), scrape));
 
@@ -78,16 +78,16 @@ async fn run(args: &Args, keeper: &runtime::Handle) -> Result<()> {
     info!(version = env!("CARGO_PKG_VERSION"), identity = args.identity, "standing for election");
     let leads = tokio::select! { leading = leading => leading.is_ok(), () = &mut stop => false };
     if leads {
-        let mut sending = std::pin::pin!(send_events(notices, &client, &args.identity));
+        let mut sending = std::pin::pin!(send_events(queued_events, &client, &args.identity));
         tokio::select! {
-            () = work::work(&engine, &args.scope, args.concurrency.into(), stop) => {}
+            () = work::work(&operator, &args.scope, args.concurrency.into(), stop) => {}
             () = &mut sending => {}
         }
         tokio::time::timeout(LAST_EVENTS, sending).await.ok();
     }
     drop(resign);
     let outcome = election.await?;
-    if let Some(traces) = &engine.host.traces {
+    if let Some(traces) = &operator.host.traces {
         traces.shutdown().await;
     }
     outcome.inspect(|()| info!("stopped"))
@@ -132,10 +132,10 @@ async fn campaign(mut elector: Elector, health: Arc<Health>, metrics: Arc<Metric
     outcome
 }
 
-async fn send_events(mut notices: mpsc::Receiver<Notice>, client: &kube::Client, identity: &str) {
+async fn send_events(mut queued_events: mpsc::Receiver<QueuedEvent>, client: &kube::Client, identity: &str) {
     let reporter = &Reporter { controller: "baton".into(), instance: Some(identity.into()) };
-    let notices = futures::stream::poll_fn(|context| notices.poll_recv(context));
-    notices.for_each_concurrent(EVENTS_AT_ONCE, |notice| notice.send(client, reporter)).await;
+    let queued_events = futures::stream::poll_fn(|context| queued_events.poll_recv(context));
+    queued_events.for_each_concurrent(EVENTS_AT_ONCE, |queued_event| queued_event.send(client, reporter)).await;
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use kube::{
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use tracing::{info, warn};
 
-use super::work::Engine;
+use super::host::Operator;
 use crate::{
     api::{Kind, keys},
     cluster::{
@@ -44,7 +44,7 @@ type Listing<'a> = LocalBoxStream<'a, bool>;
 
 /// Starts watches in one namespace, or in all.
 pub struct Watches<'a> {
-    pub engine: &'a Engine,
+    pub operator: &'a Operator,
     pub namespace: Option<String>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Watches<'a> {
     pub fn all(&self, selector: Option<&str>) -> Watch<'a> {
         let listings: SelectAll<_> =
             self.own().into_iter().chain(selector.map(|selector| self.scope(selector))).collect();
-        let (engine, namespace, mut unlisted) = (self.engine, self.namespace.clone(), listings.len());
+        let (operator, namespace, mut unlisted) = (self.operator, self.namespace.clone(), listings.len());
         let (listed, wait) = oneshot::channel::<()>();
         let mut listed = Some(listed);
         let own = listings.map(move |complete| {
@@ -66,8 +66,8 @@ impl<'a> Watches<'a> {
         let warnings = wait.map(|_| warnings).flatten_stream().map(move |complete| {
             if complete {
                 info!(namespace, "watching");
-                engine.cache().namespace_listed(namespace.as_deref());
-                engine.host.health.set_watching();
+                operator.cache().namespace_listed(namespace.as_deref());
+                operator.host.health.set_watching();
             }
         });
         let watches = [own.boxed_local(), warnings.boxed_local(), self.limit_ranges()];
@@ -91,12 +91,12 @@ impl<'a> Watches<'a> {
     /// A Role is deleted with its namespace, perhaps before the Tasks, whose finalizers nobody could
     /// then take off. A Role allows no watch of the namespace, so it is read again and again.
     fn ending(&self) -> Option<Watch<'a>> {
-        let (engine, name) = (self.engine, self.namespace.clone()?);
-        let namespaces = api::<Watched<wire::Object, false>>(engine.api.clone(), &Kind::NAMESPACE, None);
+        let (operator, name) = (self.operator, self.namespace.clone()?);
+        let namespaces = api::<Watched<wire::Object, false>>(operator.api.clone(), &Kind::NAMESPACE, None);
         let looks = stream::repeat((namespaces, name)).then(move |(namespaces, name)| async move {
             tokio::time::sleep(NAMESPACE_POLL).await;
             if let Some(since) = namespaces.get(&name).await.ok().and_then(|it| it.object.metadata.deletion_timestamp) {
-                engine.cache().namespace_deleted(&name, since);
+                operator.cache().namespace_deleted(&name, since);
             }
         });
         Some(looks.boxed_local())
@@ -181,13 +181,13 @@ impl<'a> Watches<'a> {
         config: watcher::Config,
         mut take: impl FnMut(&mut Cache, Event<Watched<T, METADATA>>) + 'a,
     ) -> Listing<'a> {
-        let (engine, mut listed) = (self.engine, false);
-        let api = api(engine.api.clone(), &kind, self.namespace.as_deref());
+        let (operator, mut listed) = (self.operator, false);
+        let api = api(operator.api.clone(), &kind, self.namespace.as_deref());
         let events = watcher::watcher(api, config).try_filter_map(move |event| {
             // Each try at a list begins with `Init`, which the backoff would take for a success.
             let is_progress = !matches!(event, Event::Init);
             let first = matches!(event, Event::InitDone) && !std::mem::replace(&mut listed, true);
-            take(&mut engine.cache(), event);
+            take(&mut operator.cache(), event);
             future::ok(is_progress.then_some(first))
         });
         let steps = events.default_backoff().map(move |step| {

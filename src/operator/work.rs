@@ -13,13 +13,13 @@ use tracing::{debug, warn};
 
 use super::{
     args::Scope,
-    host::Outside,
+    host::Operator,
     metrics::{Census, Reconciled},
     watches::Watches,
 };
 use crate::{
     api::{Kind, Phase},
-    cluster::{Failure, Host, Reconciler},
+    cluster::{Failure, Host},
     plan::world::TaskKey,
 };
 
@@ -28,26 +28,25 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// How long reconciles that are under way may take to end on shutdown. Cutting one short is safe.
 const DRAIN: Duration = Duration::from_millis(500);
 
-pub type Engine = Reconciler<kube::Client, Outside>;
-
 /// Works until `stop`.
-pub async fn work(engine: &Engine, scope: &Scope, concurrency: usize, stop: impl Future<Output = ()>) {
-    let places: Vec<Watches> = scope.places().into_iter().map(|namespace| Watches { engine, namespace }).collect();
+pub async fn work(operator: &Operator, scope: &Scope, concurrency: usize, stop: impl Future<Output = ()>) {
+    let places: Vec<Watches> = scope.places().into_iter().map(|namespace| Watches { operator, namespace }).collect();
     let mut watches: SelectAll<_> = places.iter().map(|place| place.all(scope.namespace_selector.as_deref())).collect();
     let mut watched_kinds = BTreeSet::new();
     let mut reconciles = FuturesUnordered::new();
-    let begin = |key| reconcile(engine, key);
+    let begin = |key| reconcile(operator, key);
     let mut stop = std::pin::pin!(stop);
     let mut alarm = std::pin::pin!(tokio::time::sleep(LONGEST_SLEEP));
     let mut alarm_for = None;
     loop {
-        top_up(engine, &mut reconciles, concurrency, begin);
-        let new_kinds: Vec<Kind> = engine.cache().subscribed_kinds().difference(&watched_kinds).cloned().collect();
+        top_up(operator, &mut reconciles, concurrency, begin);
+        let new_kinds: Vec<Kind> = operator.cache().subscribed_kinds().difference(&watched_kinds).cloned().collect();
         watches.extend(new_kinds.iter().flat_map(|kind| places.iter().map(|place| place.foreign(kind.clone()))));
         watched_kinds.extend(new_kinds);
-        let next = engine.cache().queue.next_time().filter(|_| reconciles.len() < concurrency);
+        let next = operator.cache().queue.next_time().filter(|_| reconciles.len() < concurrency);
         if alarm_for.replace(next) != Some(next) {
-            let wait = next.map(|time| Duration::try_from(time.duration_since(engine.host.now())).unwrap_or_default());
+            let wait =
+                next.map(|time| Duration::try_from(time.duration_since(operator.host.now())).unwrap_or_default());
             alarm.as_mut().reset((Instant::now() + wait.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP)).into());
         }
         tokio::select! {
@@ -57,10 +56,10 @@ pub async fn work(engine: &Engine, scope: &Scope, concurrency: usize, stop: impl
             () = &mut alarm => alarm_for = None,
         }
     }
-    engine.prepare_shutdown();
+    operator.prepare_shutdown();
     let drain = async {
         loop {
-            top_up(engine, &mut reconciles, concurrency, begin);
+            top_up(operator, &mut reconciles, concurrency, begin);
             if reconciles.next().await.is_none() {
                 break;
             }
@@ -70,12 +69,12 @@ pub async fn work(engine: &Engine, scope: &Scope, concurrency: usize, stop: impl
 }
 
 fn top_up<F>(
-    engine: &Engine,
+    operator: &Operator,
     reconciles: &mut FuturesUnordered<F>,
     concurrency: usize,
     reconcile: impl Fn(TaskKey) -> F,
 ) {
-    let (mut cache, now) = (engine.cache(), engine.host.now());
+    let (mut cache, now) = (operator.cache(), operator.host.now());
     while reconciles.len() < concurrency
         && let Some(key) = cache.queue.next(now)
     {
@@ -83,10 +82,10 @@ fn top_up<F>(
     }
 }
 
-async fn reconcile(engine: &Engine, key: TaskKey) {
+async fn reconcile(operator: &Operator, key: TaskKey) {
     let start = Instant::now();
     let (namespace, task) = (&*key.namespace, &*key.name);
-    let result = match engine.host.health.supervise(&key, engine.reconcile(&key)).await {
+    let result = match operator.host.health.supervise(&key, operator.reconcile(&key)).await {
         Ok(()) => Reconciled::Ok,
         Err(error) if matches!(error.failure, Failure::Conflict | Failure::Exists | Failure::NotFound) => {
             debug!(namespace, task, "will try again: {error}");
@@ -97,14 +96,14 @@ async fn reconcile(engine: &Engine, key: TaskKey) {
             Reconciled::Error
         }
     };
-    engine.host.metrics.reconciled(result, start.elapsed());
+    operator.host.metrics.reconciled(result, start.elapsed());
     // A reconcile may be long and need no I/O, and a row of those must not keep the sockets waiting.
     tokio::task::yield_now().await;
 }
 
 /// The figures that metrics take from the cache.
-pub fn census(engine: &Engine) -> Census {
-    let cache = engine.cache();
+pub fn census(operator: &Operator) -> Census {
+    let cache = operator.cache();
     let mut census = Census {
         running_jobs: cache.store.running_jobs() as u64,
         queue_depth: cache.queue.depth() as u64,

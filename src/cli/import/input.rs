@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{
     fields::{entries, name_of, walk},
     findings::{Findings, Loss, Notes},
-    hooks::Hook,
+    hooks::annotations::Hook,
 };
 use crate::{
     api::keys,

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{findings::Notes, input::Original};
+use super::{findings::Notes, hooks::annotations::SYNC_WAVE, input::Original};
 use crate::{api::keys, cli::manifest::LAST_APPLIED};
 
 pub type Strings = BTreeMap<String, String>;
 
 pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
-pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
 const FLUX_FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
 /// What the cluster and its clients write on an object, about that very object.
 const WRITTEN_BY_OTHERS: [&str; 4] = ["controller-uid", "job-name", LAST_APPLIED, "argocd.argoproj.io/tracking-id"];

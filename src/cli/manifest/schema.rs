@@ -31,7 +31,7 @@ pub struct Schema {
 /// A Task after the schema's checks.
 #[derive(Default)]
 pub struct Checked {
-    /// With nulls pruned and errors mended, so that the operator's checks can go on from it.
+    /// With nulls pruned and errors fixed, so that the operator's checks can go on from it.
     pub value: Value,
     pub findings: Vec<Finding>,
     /// The fields whose written value is lost. What follows from that is no error of its own.

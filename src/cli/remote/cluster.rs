@@ -73,7 +73,12 @@ impl Cluster {
     }
 
     /// A Secret or ConfigMap, if it exists.
-    pub async fn bundle(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<SecretOrConfigMap>> {
+    pub async fn secret_or_config_map(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<SecretOrConfigMap>> {
         let json: Option<Box<serde_json::value::RawValue>> = self.get(kind, namespace, name).await?;
         Ok(json.map(|json| SecretOrConfigMap::parse(kind, json.get().as_bytes())).transpose()?)
     }

@@ -58,7 +58,10 @@ impl Cluster {
         {
             return Some(task.spec.clone());
         }
-        let secret = self.bundle(&Kind::SECRET, &task.namespace()?, &record_name(&task.name_any())).await.ok()??;
+        let secret = self
+            .secret_or_config_map(&Kind::SECRET, &task.namespace()?, &record_name(&task.name_any()))
+            .await
+            .ok()??;
         Record::open(&secret).ok()?.frozen_spec()
     }
 

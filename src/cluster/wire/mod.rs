@@ -2,6 +2,7 @@
 //!
 //! Reading whole Jobs and pods, with their managed fields, would be most of the operator's work.
 
+mod container;
 mod event;
 mod job;
 mod meta;

@@ -1,9 +1,13 @@
 //! A pod, read into the facts that the planner needs.
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
-use super::{Reference, meta::Meta, untrusted::Source};
+use super::{
+    container::{Container, Storage},
+    meta::Meta,
+    untrusted::Source,
+};
 use crate::{
     agent::layout::STOP_MARK,
     api::keys,
@@ -45,73 +49,6 @@ struct Gate {
 struct Volume {
     name: String,
     empty_dir: Storage,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Resources {
-    limits: Storage,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Storage {
-    #[serde(rename = "sizeLimit", alias = "ephemeral-storage")]
-    limit: Option<IgnoredAny>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Container {
-    pub name: String,
-    image: String,
-    pub command: Vec<String>,
-    env: Vec<Variable>,
-    env_from: Vec<Variables>,
-    restart_policy: String,
-    resources: Resources,
-    lifecycle: Lifecycle,
-    pub termination_message_path: String,
-    pub termination_message_policy: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Variable {
-    name: String,
-    value_from: VariableSource,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct VariableSource {
-    /// A file that an init container wrote is as private as a Secret.
-    #[serde(rename = "secretKeyRef", alias = "fileKeyRef")]
-    secret: Option<IgnoredAny>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Variables {
-    secret_ref: Option<Reference>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Lifecycle {
-    pre_stop: Handler,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Handler {
-    exec: Exec,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Exec {
-    command: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -262,15 +199,6 @@ impl Pod {
             }
         };
         self.declared().enumerate().map(view).collect()
-    }
-}
-
-impl Container {
-    /// The names of its variables that come from Secrets, and of the Secrets that it takes all keys of.
-    pub fn secret_variables(&self) -> impl Iterator<Item = String> {
-        let named = self.env.iter().filter(|it| it.value_from.secret.is_some()).map(|it| it.name.clone());
-        let whole = self.env_from.iter().filter_map(|it| it.secret_ref.as_ref());
-        named.chain(whole.map(|secret| format!("each key of {}", secret.name)))
     }
 }
 

@@ -3,7 +3,7 @@
 //! Such text can quote a variable, an expanded argument or a log, and so a Secret's value. It is repeated only in the
 //! forms that cannot. Of the rest, Baton names the cause with fixed phrases and the pod's spec, and says where it is.
 
-use super::pod::Container;
+use super::container::Container;
 use crate::{agent::layout::TERMINATION_LOG, api::keys};
 
 /// The reasons to wait that the kubelet gives before it has read any variable.

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::cli::import::metadata::SYNC_WAVE;
-
+pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
 const HELM_HOOK: &str = "helm.sh/hook";
 const HELM_WEIGHT: &str = "helm.sh/hook-weight";
 const ARGO_CD_HOOK: &str = "argocd.argoproj.io/hook";

@@ -1,6 +1,6 @@
 //! Helm's and Argo CD's hook Jobs become ordinary objects: their events become triggers, and their order dependencies.
 
-mod annotations;
+pub mod annotations;
 mod differences;
 mod graph;
 mod neighbours;

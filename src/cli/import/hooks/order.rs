@@ -6,11 +6,7 @@ use super::{
 };
 use crate::{
     api::Dependency,
-    cli::import::{
-        findings::Findings,
-        input::Input,
-        metadata::{SYNC_WAVE, sync_wave},
-    },
+    cli::import::{findings::Findings, hooks::annotations::SYNC_WAVE, input::Input, metadata::sync_wave},
 };
 
 /// Makes each Task wait for all that ran before it.

@@ -51,7 +51,7 @@ fn init(name: &str, state: Value) -> Value {
     json!({"spec": {"initContainers": [{"name": name}]}, "status": {"initContainerStatuses": [{"name": name, "state": state}]}})
 }
 
-/// A launch whose pod reached its node at second 0, has been permitted, and has these changes.
+/// A Job whose pod reached its node at second 0, has been permitted, and has these changes.
 fn tracked(changes: &[&Value]) -> TrackedJob {
     let mut pod = json!({
         "metadata": {"name": "p", "uid": "pod", "generation": 2, "ownerReferences": [{"kind": "Job", "uid": "job"}]},
