@@ -25,7 +25,7 @@ use crate::{
     plan::{
         self, Commit, Plan, Urgency,
         events::Transition,
-        world::{Read, Record, Response, Responses, Settings, TaskView, World, Write},
+        world::{OperatorSettings, Read, Record, Response, Responses, TaskView, World, Write},
     },
 };
 
@@ -38,14 +38,14 @@ pub struct Outcome {
     pub requeue_at: Option<Timestamp>,
     /// A command waits for the operator's cap on running Jobs.
     pub wants_slot: bool,
-    /// The Task will need another reconcile, so its [`Memory`] is worth keeping.
-    pub is_busy: bool,
+    /// A run is active or due, or this reconcile did not get to its end, so the [`Memory`] is needed again.
+    pub keeps_memory: bool,
 }
 
 impl Outcome {
     /// The outcome of a reconcile that has to be repeated at this time.
     pub fn again_at(time: Timestamp) -> Self {
-        Self { requeue_at: Some(time), wants_slot: false, is_busy: true }
+        Self { requeue_at: Some(time), wants_slot: false, keeps_memory: true }
     }
 }
 
@@ -53,7 +53,7 @@ impl Outcome {
 pub struct Reconcile<'a, A, H> {
     pub client: TaskClient<'a, A>,
     pub host: &'a H,
-    pub settings: &'a Settings,
+    pub settings: &'a OperatorSettings,
     pub debouncer: &'a Mutex<Debouncer>,
 }
 
@@ -114,13 +114,13 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
         let (client, unconfirmed) = (&self.client, self.client.unconfirmed.borrow().clone());
         if unconfirmed.task {
             task::refresh(client, self.host.now()).await?;
-            client.cache().reserve_lock(client.key, None);
+            client.cache().cancel_lock_reservation(client.key);
         }
         for job in &unconfirmed.jobs {
             jobs::refresh(client, job).await?;
         }
         if !unconfirmed.jobs.is_empty() {
-            client.cache().job_cap.reserve(client.key, 0);
+            client.cache().job_cap.set_reserved(client.key, 0);
         }
         client.unconfirmed.replace(Unconfirmed::default());
         Ok(())
@@ -133,7 +133,7 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
         writes::make_last(&self.client, None, &writes).await?;
         let mut cache = self.client.cache();
         cache.subscribe(key, BTreeSet::new());
-        cache.store.forget_gone(key, |_, _| true);
+        cache.store.forget_all_deleted(key);
         Ok(Outcome::default())
     }
 
@@ -164,7 +164,7 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
             let mut outcome = Outcome {
                 requeue_at: commit.requeue.at,
                 wants_slot: commit.requeue.on_free_slot,
-                is_busy: commit.status.pending.is_some() || commit.status.active_run().is_some(),
+                keeps_memory: commit.status.pending.is_some() || commit.status.active_run().is_some(),
             };
             if commit.status != *status
                 && let Some(due) = locked(self.debouncer).put_off(&task, commit.urgency, memory.stored_at, now)
@@ -225,7 +225,7 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
             Plan::Write(writes) => {
                 let jobs = writes.iter().filter(|write| matches!(write, Write::CreateJob(_))).count();
                 if jobs > 0 {
-                    cache.job_cap.reserve(key, jobs);
+                    cache.job_cap.set_reserved(key, jobs);
                 }
             }
             Plan::Commit(commit) => {
@@ -312,7 +312,7 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
         writes::make_last(&self.client, Some(old.task), &commit.afterwards).await?;
         let owner = self.client.key.owner(&status.journal.id);
         let is_needed_no_more = |name: &str, tracked: &_| plan::is_recorded(&status, tracked) || !owner.owns(name);
-        self.client.cache().store.forget_gone(self.client.key, is_needed_no_more);
+        self.client.cache().store.forget_deleted(self.client.key, is_needed_no_more);
         Ok(Next::Done)
     }
 

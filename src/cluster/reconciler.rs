@@ -17,7 +17,7 @@ use super::{
     reconcile::{Outcome, Reconcile},
     task_client::{TaskClient, locked},
 };
-use crate::plan::world::{Settings, TaskKey};
+use crate::plan::world::{OperatorSettings, TaskKey};
 
 /// With more busy Tasks than this, memory counts for more than the time to parse a small one again.
 const MANY_BUSY_TASKS: usize = 256;
@@ -26,17 +26,18 @@ const MANY_BUSY_TASKS: usize = 256;
 pub struct Reconciler<A, H> {
     /// The API server.
     pub api: A,
-    /// The rest of the world.
+    /// The clock, randomness, and where Events and metrics go.
     pub host: H,
-    settings: Settings,
+    settings: OperatorSettings,
     cache: Mutex<Cache>,
+    /// What is remembered of each Task whose run is active or due, or whose last reconcile failed.
     memories: Mutex<HashMap<TaskKey, Memory>>,
     debouncer: Mutex<Debouncer>,
 }
 
 impl<A: Api, H: Host> Reconciler<A, H> {
     /// A reconciler with this cache.
-    pub fn new(api: A, host: H, settings: Settings, cache: Cache) -> Self {
+    pub fn new(api: A, host: H, settings: OperatorSettings, cache: Cache) -> Self {
         Self { api, host, settings, cache: Mutex::new(cache), memories: Mutex::default(), debouncer: Mutex::default() }
     }
 
@@ -45,8 +46,10 @@ impl<A: Api, H: Host> Reconciler<A, H> {
         locked(&self.cache)
     }
 
-    /// Has every status stored at once from now on, and leaves in the queue only the Tasks that may have one to store.
-    /// After an uninstall, no finalizer keeps the pods whose results the status lacks.
+    /// Turns debouncing off, and leaves in the queue only the Tasks that may have a status to store.
+    ///
+    /// If this shutdown is for an uninstall, the pods lose their finalizers next. A result that is not in a status by
+    /// then could be lost.
     pub fn prepare_shutdown(&self) {
         let queue = &mut self.cache().queue;
         queue.close();
@@ -66,7 +69,7 @@ impl<A: Api, H: Host> Reconciler<A, H> {
         let result = if is_in_scope {
             reconcile.run(&mut memory).await
         } else {
-            self.cache().store.forget_gone(key, |_, _| true);
+            self.cache().store.forget_all_deleted(key);
             Ok(Outcome::default())
         };
         memory.unconfirmed = reconcile.client.unconfirmed.into_inner();
@@ -76,18 +79,19 @@ impl<A: Api, H: Host> Reconciler<A, H> {
         result.map(drop)
     }
 
-    /// Gives back what the reconcile had reserved, except for writes that may have happened.
+    /// Frees the lock and the Job slots that the reconcile had reserved. Those for a write that got no answer stay
+    /// reserved, because it may have happened.
     fn finish(&self, key: &TaskKey, outcome: &Outcome, mut memory: Memory) {
         let mut cache = self.cache();
         if !memory.unconfirmed.task {
-            cache.reserve_lock(key, None);
+            cache.cancel_lock_reservation(key);
         }
-        cache.job_cap.reserve(key, memory.unconfirmed.jobs.len());
+        cache.job_cap.set_reserved(key, memory.unconfirmed.jobs.len());
         if outcome.wants_slot {
             cache.job_cap.wait(key);
         }
         cache.reconcile_ended(key, outcome.requeue_at);
-        if outcome.is_busy {
+        if outcome.keeps_memory {
             let mut memories = locked(&self.memories);
             if memories.len() >= MANY_BUSY_TASKS {
                 memory.shrink();

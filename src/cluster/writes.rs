@@ -38,7 +38,7 @@ pub async fn make_all(
     let outcomes = make_each(client, Some(task), &writes).await;
     if writes.iter().any(|write| matches!(write, Write::CreateJob(_))) {
         // The Jobs that exist now count as running. Those that may exist keep their slots.
-        client.cache().job_cap.reserve(client.key, client.unconfirmed.borrow().jobs.len());
+        client.cache().job_cap.set_reserved(client.key, client.unconfirmed.borrow().jobs.len());
     }
     let mut outdated = BTreeSet::new();
     for (write, outcome) in outcomes {

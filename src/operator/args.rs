@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use super::logging::LogFormat;
 use crate::{
     api::Kind,
-    plan::world::Settings,
+    plan::world::OperatorSettings,
     render::{Options, agent::AgentImage},
 };
 
@@ -79,10 +79,10 @@ impl Scope {
 }
 
 impl Args {
-    pub(super) fn settings(&self) -> Settings {
+    pub(super) fn settings(&self) -> OperatorSettings {
         let agent = AgentImage { image: self.agent_image.clone(), pull_policy: self.agent_pull_policy.clone() };
         let built_in = BUILT_IN_KINDS.into_iter().map(|(group, name, plural)| kind(group, name, plural));
-        Settings {
+        OperatorSettings {
             render: Options { agent, traced: self.otlp_endpoint.is_some() },
             dependency_kinds: built_in.chain(self.dependency_kinds.clone()).collect(),
         }

@@ -103,8 +103,8 @@ pub enum CommandDecision {
     WhenHeld,
     /// Its `when` is false for the definition with this digest.
     WhenFalse { fingerprint: String },
-    /// It waits only for an approval or a free slot.
-    Ready,
+    /// Whether it waits only for an approval or a free slot.
+    Ready(bool),
     /// `resume` keeps what it did in the run before.
     EarlierResultKept { fingerprint: String },
     /// `resume` cannot keep that, so the command starts afresh.
@@ -125,8 +125,8 @@ pub enum CommandDecision {
     ItemsRunning(u32),
     /// No item is running, and none will start.
     AllItemsEnded,
-    /// Its outputs are in their Secret. They may have come out of a log.
-    OutputsStored { from_log: bool },
+    /// Its outputs are in their Secret. If the reconcile has read a pod's log, they may have come out of that.
+    OutputsStored { was_any_log_read: bool },
     /// The outputs of the items that have ended are in their Secret.
     OutputsGathered,
     /// These `public` outputs are shown in the status.
@@ -201,6 +201,15 @@ impl Decision<'_> {
 }
 
 impl CommandDecision {
+    pub fn is_about_an_item(&self) -> bool {
+        match self {
+            Self::JobFound { item, .. } | Self::AttemptMoved { item, .. } | Self::RetryScheduled { item, .. } => {
+                item.is_some()
+            }
+            other => matches!(other, Self::ItemEnded { .. }),
+        }
+    }
+
     fn urgency(&self) -> Urgency {
         match self {
             // Without a Job to hold the result, only the pod has it, and a pod's status can still change.
@@ -233,12 +242,14 @@ impl CommandDecision {
             },
 
             // A node may lose a log, and gathering again would rewrite the whole Secret.
-            Self::OutputsStored { from_log: true } | Self::OutputsGathered | Self::AllItemsEnded => Urgency::Now,
+            Self::OutputsStored { was_any_log_read: true } | Self::OutputsGathered | Self::AllItemsEnded => {
+                Urgency::Now
+            }
 
             Self::Explained(_)
             | Self::WhenHeld
             | Self::WhenFalse { .. }
-            | Self::Ready
+            | Self::Ready(_)
             | Self::JobFound { .. }
             | Self::LastAttemptEnded { .. }
             | Self::ItemEnded { .. }

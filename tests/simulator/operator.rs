@@ -9,7 +9,7 @@ use std::{
 use baton_operator::{
     api::Kind,
     cluster::{Api, Call, Failure, Host, Reconciler, Report, Verb, cache::Cache, wire},
-    plan::world::{Settings, TaskKey},
+    plan::world::{OperatorSettings, TaskKey},
 };
 use fastrand::Rng;
 use futures::{FutureExt, future::LocalBoxFuture};
@@ -107,7 +107,7 @@ pub struct Operator {
 
 impl Operator {
     pub fn start(link: &Link, cap: usize) -> Self {
-        let settings = Settings { dependency_kinds: vec![Kind::JOB], ..Settings::default() };
+        let settings = OperatorSettings { dependency_kinds: vec![Kind::JOB], ..OperatorSettings::default() };
         let operator = Self {
             reconciler: Rc::new(Reconciler::new(link.clone(), link.clone(), settings, Cache::new(cap, true))),
             passes: vec![],

@@ -28,7 +28,7 @@ impl JobCap {
     }
 
     /// Sets how many slots are set aside for a Task.
-    pub fn reserve(&mut self, key: &TaskKey, count: usize) {
+    pub fn set_reserved(&mut self, key: &TaskKey, count: usize) {
         if count == 0 {
             self.reserved.remove(key);
         } else if self.cap.is_some() {

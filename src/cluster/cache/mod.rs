@@ -241,6 +241,10 @@ impl Cache {
         }
     }
 
+    pub(super) fn cancel_lock_reservation(&mut self, key: &TaskKey) {
+        self.reserve_lock(key, None);
+    }
+
     fn update_lock(&mut self, key: &TaskKey) {
         let task = self.store.task(key).map(|task| &**task);
         self.queue.add_all(self.locks.update(key, task, self.store.jobs(key)));

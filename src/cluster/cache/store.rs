@@ -191,8 +191,13 @@ impl Store {
         Effects { needs_reconcile, has_stopped_running, affects_lock }
     }
 
+    /// Forgets all of a Task's Jobs and pods that have been deleted.
+    pub(in crate::cluster) fn forget_all_deleted(&mut self, key: &TaskKey) {
+        self.forget_deleted(key, |_, _| true);
+    }
+
     /// Forgets the deleted Jobs and pods for which `is_needed_no_more` is true.
-    pub(in crate::cluster) fn forget_gone(
+    pub(in crate::cluster) fn forget_deleted(
         &mut self,
         key: &TaskKey,
         is_needed_no_more: impl Fn(&str, &TrackedJob) -> bool,

@@ -18,6 +18,13 @@ use crate::{
 
 /// Succeeds once the Task's Jobs, private objects and published objects are deleted.
 pub fn delete_all(world: &World, owner: &Owner) -> Result<(), Blocked> {
+    let (_, records) = both(ownership::delete_jobs(world, owner, u32::MAX), delete_all_but_records(world, owner))?;
+    // The record goes last, because it has the id by which the other objects are recognised.
+    records.iter().try_for_each(|(kind, meta)| calls::delete(world, kind, meta))
+}
+
+/// Deletes the private and the published objects, except the record, which it returns.
+fn delete_all_but_records<'w>(world: &World<'w>, owner: &Owner) -> Result<ownership::Objects<'w>, Blocked> {
     let (private, mut published) = both(
         ownership::private_objects(world, owner),
         ownership::published_objects(world, &[Kind::SECRET, Kind::CONFIG_MAP]),
@@ -27,10 +34,8 @@ pub fn delete_all(world: &World, owner: &Owner) -> Result<(), Blocked> {
     let (records, private): (Vec<_>, Vec<_>) =
         private.into_iter().partition(|(_, meta)| ownership::has_role(meta, Role::Record));
 
-    let deletions = private.iter().chain(&published).map(|(kind, meta)| calls::delete(world, kind, meta));
-    all(deletions.chain([ownership::delete_jobs(world, owner, u32::MAX)]))?;
-    // The record goes last, because it has the id by which the other objects are recognised.
-    records.iter().try_for_each(|(kind, meta)| calls::delete(world, kind, meta))
+    all(private.iter().chain(&published).map(|(kind, meta)| calls::delete(world, kind, meta)))?;
+    Ok(records)
 }
 
 /// Whether a published object has `deletionPolicy: Delete`. An edit to `Retain` counts even if no run has followed it.

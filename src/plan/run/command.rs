@@ -1,4 +1,9 @@
 //! A command that has started: from its attempts, through publishing its outputs, to its end.
+//!
+//! Outputs are always *stored* in a private Secret. Those that `publish` names are then *published* to the user's own
+//! Secrets or ConfigMaps, and those with `public: true` are *shown* in the status.
+//!
+//! Each function returns a [`Progress`]. Decisions, calls, waits and errors all convert into one, and `and` joins two.
 
 use std::collections::BTreeMap;
 
@@ -24,6 +29,7 @@ const PUBLIC_BYTES: usize = 1024;
 
 /// Takes in what has happened to a running command without `forEach`.
 pub fn follow(run: &ActiveRun, index: usize) -> Progress {
+    // `PodRequests` rations the pods of many items, so a single attempt has its own.
     match follow::attempt(run, index, None, &mut PodRequests::default()) {
         Followed::Needs(calls) => calls.into(),
         Followed::BetweenAttempts => Progress::default(),
@@ -40,7 +46,7 @@ pub fn follow(run: &ActiveRun, index: usize) -> Progress {
             let (exit_code, at, is_in_job_status) = (last.exit_code, last.at, last.is_in_job_status);
             let mut progress = Progress::from(CommandDecision::LastAttemptEnded { exit_code, at, is_in_job_status });
             if last.outputs.is_some() {
-                progress.add(CommandDecision::OutputsStored { from_log: run.world.responses.has_logs() });
+                progress.add(CommandDecision::OutputsStored { was_any_log_read: run.world.responses.has_logs() });
             }
             progress.and(conclude(run, index, last.ending, last.outputs.is_some() || run.states[index].stored))
         }
@@ -58,7 +64,7 @@ pub fn retry_if_due(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> P
     }
     match inputs::resolve(run, index) {
         Ok(inputs) => job::request(run, index, &inputs, None, capacity).into_progress(),
-        Err(error) => error.after_start().into(),
+        Err(error) => error.failing_instead_of_skipping().into(),
     }
 }
 
@@ -80,17 +86,21 @@ pub fn conclude(run: &ActiveRun, index: usize, ending: Ending, has_outputs: bool
 
 /// Publishes the outputs of a command whose Jobs ended like this, and then ends the command.
 pub fn publish_and_end(run: &ActiveRun, index: usize, ending: Ending) -> Progress {
-    let is_stopped = run.stop_for(index).is_some();
-    let end = match publish::publish(run, index, &ending) {
+    let end: Progress = match publish::publish(run, index, &ending) {
         Ok(outputs) => Progress::from(show_public(&run.step(index).command, &outputs)).and(ending),
         Err(CommandError::Blocked(Blocked::Needs(calls))) => return calls.into(),
-        Err(CommandError::Blocked(Blocked::Waits(wait))) if !is_stopped => return wait.into(),
-        // The command's own failure matters more than that its outputs were not published.
-        Err(_) if ending.phase == CommandPhase::Failed => ending.into(),
-        Err(CommandError::Blocked(Blocked::Waits(_))) => stopped_before_outputs().into(),
-        Err(CommandError::Fatal(fault)) => fault.into(),
+        Err(CommandError::Blocked(Blocked::Waits(wait))) => match run.stop_for(index) {
+            None => return wait.into(),
+            Some(_) => unpublished(ending, stopped_before_outputs()).into(),
+        },
+        Err(CommandError::Fatal(fault)) => unpublished(ending, fault).into(),
     };
     Progress::from(CommandDecision::PublishingOver).and(end)
+}
+
+/// How a command ends whose outputs will never be published. A failure of its own matters more than that.
+fn unpublished(own: Ending, because: Ending) -> Ending {
+    if own.phase == CommandPhase::Failed { own } else { because }
 }
 
 /// Shows the `public` outputs that are short texts.

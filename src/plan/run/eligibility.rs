@@ -129,11 +129,16 @@ fn evaluate_when(run: &ActiveRun, index: usize, budget: &mut when::Budget) -> Re
 
 /// Starts a command whose turn has come, unless `resume` keeps its earlier result.
 fn start(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> Result<Progress, CommandError> {
-    let inputs = inputs::resolve(run, index)?;
+    let inputs = match inputs::resolve(run, index) {
+        Err(CommandError::Blocked(Blocked::Waits(wait))) => {
+            return Ok(Progress::from(CommandDecision::Ready(false)).and(wait));
+        }
+        resolved => resolved?,
+    };
     if run.states[index].keepable {
         return Ok(keep_or_drop(run, index, inputs));
     }
-    let ready_but = |wait: Wait| Ok(Progress::from(CommandDecision::Ready).and(wait));
+    let ready_but = |wait: Wait| Ok(Progress::from(CommandDecision::Ready(true)).and(wait));
     if let Err(wait) = require_approval(run, index) {
         return ready_but(wait);
     }

@@ -253,8 +253,10 @@ impl Follower<'_> {
             ending => additions::with_output_fault(ending.clone(), &fault),
         };
         let (mut ending, mut outputs) = match self.collect(&result, &ending)? {
-            // The node hands out the log again, so a later refusal gets the whole `startTimeout` anew.
-            Collected::Outputs(_) if self.log_deadline().is_some() => return Ok(self.collecting(None)),
+            // An item's outputs are stored later, when they are gathered, and that may have to wait.
+            Collected::Outputs(_) if self.is_item && self.log_deadline().is_some() => {
+                return Ok(self.without_log_deadline(None, Requeue::default()));
+            }
             Collected::Outputs(outputs) => (ending.clone(), outputs),
             Collected::Fault(fault) => (with_fault(fault), None),
             Collected::AgentRunning(agent) => return self.await_agent(agent, &ending),
@@ -268,6 +270,9 @@ impl Follower<'_> {
             let run = self.run;
             match values::store_outputs(run.world, &run.owner, run.number, &self.attempt.command.name, data) {
                 Err(Blocked::Waits(_)) if is_stopped => (ending, outputs) = (stopped_before_outputs(), None),
+                Err(Blocked::Waits(wait)) if self.log_deadline().is_some() => {
+                    return Ok(self.without_log_deadline(Some((wait.reason, wait.message)), wait.requeue));
+                }
                 stored => stored?,
             }
         }
@@ -335,8 +340,9 @@ impl Follower<'_> {
         self.in_state(AttemptState::Collecting { deadline: Some(give_up_at) }, note, wait.requeue)
     }
 
-    fn collecting(&self, deadline: Option<Timestamp>) -> Followed {
-        self.in_state(AttemptState::Collecting { deadline }, None, Requeue::default())
+    /// The node hands out the log again. If it has to be read once more, a refusal gets the whole `startTimeout` anew.
+    fn without_log_deadline(&self, note: Note, requeue: Requeue) -> Followed {
+        self.in_state(AttemptState::Collecting { deadline: None }, note, requeue)
     }
 
     /// When to give up on a node that has refused to hand out the log.

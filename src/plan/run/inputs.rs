@@ -153,10 +153,13 @@ fn read_input(run: &ActiveRun, input: &Input) -> Result<Vec<Delivered>, CommandE
 
 fn wait_for_source(run: &ActiveRun, source: &Source, key: Option<String>) -> Wait {
     let which_key = key.map(|key| format!("key {key} of ")).unwrap_or_default();
-    let wait = Wait::new(Reason::InputNotFound, format!("waiting for {which_key}{source}"))
+    let mut wait = Wait::new(Reason::InputNotFound, format!("waiting for {which_key}{source}"))
         .retry_on(values::subscription(run.world.namespace(), source));
-    // For a `Delete` command the source may exist, and only its read be refused. No watch tells when that ends.
-    if run.cause == Cause::Deletion { wait.retry_at(run.world.now + RETRY_REFUSED) } else { wait }
+    // For a `Delete` command, a source whose read is refused counts as gone. No watch tells when that ends.
+    if let Err(Blocked::Waits(refused)) = values::read_source(run.world, source) {
+        wait.requeue.add(refused.requeue);
+    }
+    wait
 }
 
 /// One output of a command, of this Task or of another, if it exists.

@@ -156,7 +156,10 @@ pub fn start_due(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> Prog
     if let Err(wait) = capacity.require_slot(run.world) {
         return progress.and(waiting(wait));
     }
-    let inputs = inputs::resolve(run, index).map_err(CommandError::after_start);
+    let inputs = inputs::resolve(run, index).map_err(CommandError::failing_instead_of_skipping);
+    if let Err(CommandError::Blocked(Blocked::Needs(calls))) = inputs {
+        return progress.and(calls);
+    }
     for item in due {
         match request_job(run, index, &inputs, item, capacity) {
             JobRequest::Waits(wait) => return progress.and(waiting(wait)),

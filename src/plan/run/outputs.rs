@@ -97,14 +97,13 @@ fn read(
     completeness: Completeness,
 ) -> Result<Option<Data>, CommandError> {
     let has_outputs_from = |source| command.outputs.iter().any(|output| output.source == source);
-    let report = has_outputs_from(OutputSource::File).then(|| agent_report(run, job, pod));
+    let files = has_outputs_from(OutputSource::File).then(|| match agent_report(run, job, pod)? {
+        Report::Outputs(files) => Ok(files),
+        Report::TooLarge { largest } => Err(too_large(&largest)),
+    });
     let printed = has_outputs_from(OutputSource::Log).then(|| Ok(calls::get_printed_outputs(run.world, &pod.name)?));
-    let (report, printed) = both(report.transpose(), printed.transpose())?;
-    let mut files = match report {
-        Some(Report::Outputs(files)) => files,
-        Some(Report::TooLarge { largest }) => return Err(too_large(&largest)),
-        None => Default::default(),
-    };
+    let (files, printed) = both(files.transpose(), printed.transpose())?;
+    let mut files = files.unwrap_or_default();
 
     let mut outputs = Data::new();
     for output in &command.outputs {

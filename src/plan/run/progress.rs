@@ -106,7 +106,7 @@ impl CommandError {
     }
 
     /// The same for a command that has started, and so can no longer be skipped.
-    pub fn after_start(self) -> Self {
+    pub fn failing_instead_of_skipping(self) -> Self {
         match self {
             Self::Fatal(ending) => Self::Fatal(Ending { phase: CommandPhase::Failed, ..ending }),
             blocked => blocked,

@@ -15,7 +15,7 @@ pub fn apply(command: &mut CommandStatus, decision: CommandDecision, now: Timest
             command.fingerprint = fingerprint;
             end(command, Ending::new(CommandPhase::Skipped, Reason::WhenFalse, "when is false"), now);
         }
-        CommandDecision::Ready => command.ready = true,
+        CommandDecision::Ready(is_ready) => command.ready = is_ready,
         CommandDecision::EarlierResultKept { fingerprint } => {
             command.keepable = false;
             command.fingerprint = fingerprint;

@@ -67,7 +67,8 @@ impl fmt::Display for CommandDecision {
             Self::Explained(None) => write!(f, "it no longer waits"),
             Self::WhenHeld => write!(f, "when is true"),
             Self::WhenFalse { .. } => write!(f, "it is skipped, because when is false"),
-            Self::Ready => write!(f, "its dependencies and inputs allow it to start"),
+            Self::Ready(true) => write!(f, "its dependencies and inputs allow it to start"),
+            Self::Ready(false) => write!(f, "an input that it had is no longer there"),
             Self::EarlierResultKept { .. } => {
                 write!(f, "resume keeps its result, because nothing it depends on changed")
             }

@@ -96,16 +96,25 @@ impl<'w> Draft<'w> {
     /// Most decisions are made again by every plan, so only those that change something are logged.
     fn apply_and_log(&mut self, decision: Decision) {
         let words = decision.to_string();
-        let has_effect = if let Decision::Command(name, _) = decision {
-            let before = self.status().commands.get(name).cloned();
-            self.changes.apply(self.world, decision);
-            self.status().commands.get(name) != before.as_ref()
-        } else {
-            let state = |it: &Changes| (it.status.clone(), it.record.is_some(), it.warnings.len(), it.is_cleanup_over);
-            let before = state(&self.changes);
-            self.changes.apply(self.world, decision);
-            state(&self.changes) != before
-        };
+        let mut has_effect = true;
+        match decision {
+            // These are made only once, and comparing all the items for each would take long.
+            Decision::Command(_, ref of_command) if of_command.is_about_an_item() => {
+                self.changes.apply(self.world, decision);
+            }
+            Decision::Command(name, _) => {
+                let before = self.status().commands.get(name).cloned();
+                self.changes.apply(self.world, decision);
+                has_effect = self.status().commands.get(name) != before.as_ref();
+            }
+            _ => {
+                let state =
+                    |it: &Changes| (it.status.clone(), it.record.is_some(), it.warnings.len(), it.is_cleanup_over);
+                let before = state(&self.changes);
+                self.changes.apply(self.world, decision);
+                has_effect = state(&self.changes) != before;
+            }
+        }
         self.log.iter_mut().filter(|_| has_effect).for_each(|log| log.push(words.clone()));
     }
 

@@ -14,7 +14,8 @@ use crate::{
         blocked::Blocked,
         run::active_run::ActiveRun,
         world::{
-            Neighbours, Read, Record, Response, Responses, Settings, TaskKey, TaskView, TrackedJobs, Unusable, World,
+            Neighbours, OperatorSettings, Read, Record, Response, Responses, TaskKey, TaskView, TrackedJobs, Unusable,
+            World,
         },
     },
     render::SecretOrConfigMap,
@@ -72,7 +73,7 @@ pub struct Scene {
     pub responses: Responses,
     pub others: Vec<TaskView>,
     pub free_slots: usize,
-    settings: Settings,
+    settings: OperatorSettings,
 }
 
 impl Scene {

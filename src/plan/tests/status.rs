@@ -25,7 +25,7 @@ fn a_write_waits_for_the_decisions_that_a_crash_would_lose() {
         (moved(AttemptState::Created), true),
         (moved(AttemptState::Unconfirmed { deadline: at(30), stop: None }), true),
         (AwaitsPublishing(Ending::SUCCEEDED), true),
-        (OutputsStored { from_log: true }, false),
+        (OutputsStored { was_any_log_read: true }, false),
     ] {
         let scene = Scene::new("", &format!("{RUNNING}, commands: {{a: {{phase: Running, attempts: 1}}}}"));
         let (world, case) = (scene.world(), format!("{decision:?}"));

@@ -23,7 +23,7 @@ pub struct World<'w> {
     /// Random bytes, for the key of a new record.
     pub entropy: [u8; 32],
     /// The operator's settings.
-    pub settings: &'w Settings,
+    pub settings: &'w OperatorSettings,
     /// The Task.
     pub task: &'w TaskView,
     /// Its status as it was last stored.
@@ -69,7 +69,7 @@ impl<'w> World<'w> {
 
 /// The operator's settings that affect plans.
 #[derive(Clone, Debug, Default)]
-pub struct Settings {
+pub struct OperatorSettings {
     /// What goes into pods.
     pub render: render::Options,
     /// The kinds that `dependsOn[].object` may name.
