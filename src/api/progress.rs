@@ -63,11 +63,11 @@ pub struct CommandStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub fingerprint: String,
     /// Whether these fields hold the result of an earlier run, which `resume` keeps if nothing has changed.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub keepable: bool,
+    #[serde(rename = "keepable", default, skip_serializing_if = "is_default")]
+    pub is_from_earlier_run: bool,
     /// Whether its `when` was found true in this run.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub when_held: bool,
+    #[serde(rename = "whenHeld", default, skip_serializing_if = "is_default")]
+    pub is_when_true: bool,
     /// Whether its dependencies and inputs allow it to start, so that it waits only for an approval or a free slot.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ready: bool,
@@ -76,7 +76,7 @@ pub struct CommandStatus {
 impl CommandStatus {
     /// Whether it has outputs in this run.
     pub fn has_outputs(&self) -> bool {
-        self.stored && !self.keepable
+        self.stored && !self.is_from_earlier_run
     }
 
     /// The attempts at the command itself or, with an index, at one of its items that has not ended.

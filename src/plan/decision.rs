@@ -100,7 +100,7 @@ pub enum CommandDecision {
     /// What the status says of the command while it has not ended.
     Explained(Note),
     /// Its `when` is true, and is not evaluated again.
-    WhenHeld,
+    WhenTrue,
     /// Its `when` is false for the definition with this digest.
     WhenFalse { fingerprint: String },
     /// Whether it waits only for an approval or a free slot.
@@ -247,7 +247,7 @@ impl CommandDecision {
             }
 
             Self::Explained(_)
-            | Self::WhenHeld
+            | Self::WhenTrue
             | Self::WhenFalse { .. }
             | Self::Ready(_)
             | Self::JobFound { .. }

@@ -15,7 +15,7 @@ pub struct Graph {
 
 pub struct Edges {
     pub needs: Vec<usize>,
-    pub watches: Vec<usize>,
+    pub handles: Vec<usize>,
 }
 
 pub fn build(scope: &Scope, conditions: &[Option<Condition>], problems: &mut Problems) -> Graph {
@@ -49,21 +49,21 @@ fn edges_of(scope: &Scope, index: usize, when: Option<&Condition>, problems: &mu
             _ => Some(other),
         }
     };
-    let mut watches: Vec<usize> = (command.depends_on.iter().enumerate())
+    let mut handles: Vec<usize> = (command.depends_on.iter().enumerate())
         .filter_map(|(position, name)| find(&format_args!("dependsOn[{position}]"), name))
         .collect();
     if command.depends_on.is_empty() && matches!(command.run_on, RunOn::Failure | RunOn::Always) {
-        watches = (0..scope.commands.len()).filter(|&other| scope.commands[other].run_on == RunOn::Success).collect();
+        handles = (0..scope.commands.len()).filter(|&other| scope.commands[other].run_on == RunOn::Success).collect();
     }
-    let mut needs: BTreeSet<usize> = watches.iter().copied().collect();
+    let mut needs: BTreeSet<usize> = handles.iter().copied().collect();
     for (field, output) in sources::outputs_read(command).filter(|(_, output)| output.task.is_none()) {
         needs.extend(find(&format_args!("{field}.command"), &output.command));
     }
     needs.extend(when.iter().flat_map(|when| &when.commands).filter_map(|name| find(&"when", name)));
     if command.run_on != RunOn::Failure {
-        watches = Vec::new();
+        handles = Vec::new();
     }
-    Edges { needs: needs.into_iter().collect(), watches }
+    Edges { needs: needs.into_iter().collect(), handles }
 }
 
 /// Those that are not behind a cycle, each after what it needs and otherwise in the order written.

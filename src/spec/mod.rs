@@ -55,10 +55,10 @@ pub struct Compiled {
 pub struct Step {
     /// The command, with `defaults` merged in.
     pub command: Command,
-    /// The steps that must end first.
+    /// The steps that must end first: those in `dependsOn`, and those that its inputs, `when` and `runOn` imply.
     pub needs: Vec<usize>,
     /// The steps whose failure starts it, if it has `runOn: Failure`.
-    pub watches: Vec<usize>,
+    pub handles: Vec<usize>,
     /// Its `when`.
     pub when: Option<when::Condition>,
     /// The digest of its work, `params` and `workspace` included.
@@ -116,7 +116,7 @@ pub fn compile(name: &str, spec: TaskSpec) -> Result<Compiled, Vec<Problem>> {
     let steps = (commands.into_iter().zip(conditions).zip(graph.edges))
         .map(|((command, when), edges)| {
             let (digest, format_1_digest) = form.command_digests(&command.name, &shared);
-            Step { command, needs: edges.needs, watches: edges.watches, when, digest, format_1_digest }
+            Step { command, needs: edges.needs, handles: edges.handles, when, digest, format_1_digest }
         })
         .collect();
     Ok(Compiled { spec, steps, order: graph.order, dependencies, timetable, digests, by_name })

@@ -62,7 +62,9 @@ pub fn pod_patch(tracked: &mut TrackedJob, answer: &wire::Meta, patch: impl Fn(&
 
 pub fn event(tracked: &mut TrackedJob, event: &wire::Event) -> bool {
     let mut is_news = false;
-    for (known, seen) in [(&mut tracked.obstacle, event.obstacle()), (&mut tracked.eviction, event.eviction())] {
+    for (known, seen) in
+        [(&mut tracked.setup_failure, event.setup_failure()), (&mut tracked.eviction, event.eviction())]
+    {
         if seen.is_some() && seen != *known {
             (*known, is_news) = (seen, true);
         }

@@ -29,7 +29,7 @@ impl Event {
     }
 
     /// What it says, if that is a cause for a pod not starting which no status shows.
-    pub fn obstacle(&self) -> Option<String> {
+    pub fn setup_failure(&self) -> Option<String> {
         let message = match self.reason.as_str() {
             "FailedMount" | "FailedAttachVolume" | "FailedMapVolume" => {
                 untrusted::volume_error(&self.involved_object.name, &self.message)

@@ -159,7 +159,7 @@ impl Pod {
             scheduled_at: with_status("PodScheduled", "True").and_then(|it| it.last_transition_time),
             initialized_at: condition("Initialized").and_then(|it| it.last_transition_time),
             accepted_at: status.start_time,
-            sandbox_down: with_status("PodReadyToStartContainers", "True").is_none(),
+            has_no_sandbox: with_status("PodReadyToStartContainers", "True").is_none(),
             kubelet_says_ended: condition("ContainersReady")
                 .is_some_and(|it| matches!(it.reason.as_str(), "PodFailed" | "PodCompleted")),
             status_is_behind: status.observed_generation.is_some_and(|observed| observed < meta.generation),

@@ -30,6 +30,7 @@ pub fn is_recorded(status: &TaskStatus, tracked: &TrackedJob) -> bool {
 pub fn is_attempt_recorded(status: &TaskStatus, attempt: &AttemptId) -> bool {
     let is_of_active_run = status.active_run().is_some_and(|run| run.number == attempt.run);
     let Some(command) = status.commands.get(&attempt.command).filter(|_| is_of_active_run) else { return true };
+    // `ended` is set while a command whose Jobs are over publishes its outputs.
     if command.phase.is_final() || command.ended.is_some() {
         return true;
     }
@@ -38,12 +39,14 @@ pub fn is_attempt_recorded(status: &TaskStatus, attempt: &AttemptId) -> bool {
         (Some(index), Some(items)) if !items.ended_indexes.contains(index) => items.attempts(index),
         (Some(_), _) => return true,
     };
+    // Jobs are numbered from 1, and only the latest can still be without a result.
     attempt.job_number < attempts.jobs() || attempt.job_number == attempts.jobs() && !attempts.is_open()
 }
 
 /// A pod in which something may still run: one of this Task's, or one that an earlier Task of its name left behind.
 pub fn find_live<'w>(world: &World<'w>, owner: &Owner) -> Option<&'w PodView> {
     world.jobs.iter().find_map(|(name, tracked)| {
+        // An earlier Task's pods have names that this one cannot verify, and are being deleted with their Jobs.
         let is_left_behind = |pod: &PodView| pod.deletion.is_some() && tracked.attempt.is_some();
         let mut live = tracked.own_pods().filter(|pod| pod.is_live() && !pod.gated);
         live.find(|pod| is_left_behind(pod) || owner.owns(name))
@@ -82,8 +85,8 @@ fn is_stuck_without_logs(tracked: &TrackedJob, pod: &PodView) -> bool {
     let is_unstarted =
         |state: &ContainerState| matches!(state, ContainerState::Unreported | ContainerState::Waiting(_));
     // Container statuses lag behind the containers, so they alone do not show that nothing has started.
-    let is_stuck = !pod.scheduled || tracked.obstacle.is_some();
-    is_stuck && pod.sandbox_down && pod.containers.iter().all(|container| is_unstarted(&container.state))
+    let is_stuck = !pod.scheduled || tracked.setup_failure.is_some();
+    is_stuck && pod.has_no_sandbox && pod.containers.iter().all(|container| is_unstarted(&container.state))
 }
 
 /// The write that stops the containers which are left after `main` has ended.

@@ -1,6 +1,10 @@
 //! Whether a waiting command starts, is skipped, keeps an earlier result, or goes on waiting.
 //!
-//! The checks come in this order: `dependsOn`, `runOn`, `when`, inputs, `resume`, `approval`, a free slot.
+//! The checks come in this order: `dependsOn`, `runOn`, `when`, inputs, `resume`, `approval`, a free slot. Every
+//! plan makes them anew for as long as the command waits.
+//!
+//! In a resumed run, a command that `is_from_earlier_run` starts with its status from the run before. That result is
+//! either kept, or dropped, and then the next plan treats the command like any other.
 
 use std::collections::BTreeMap;
 
@@ -30,30 +34,37 @@ pub fn decide(run: &ActiveRun, index: usize, capacity: &mut Capacity, when_budge
     if let Err(wait) = require_dependencies_ended(run, index) {
         return wait.into();
     }
-    let may_be_as_before = |&need: &usize| run.states[need].keepable || is_as_before(&run.states[need]);
-    if state.keepable && !step.needs.iter().all(may_be_as_before) {
+    // A dependency that runs again rules out keeping the result, whatever the other checks find.
+    let may_be_as_before = |&need: &usize| run.states[need].is_from_earlier_run || is_as_before(&run.states[need]);
+    if state.is_from_earlier_run && !step.needs.iter().all(may_be_as_before) {
         return CommandDecision::EarlierResultDropped.into();
     }
     if let Some(ending) = ending_without_running(run, index) {
         return ending.into();
     }
-    // An earlier plan has made the other checks. Repeating them would read the inputs in every reconcile.
+    // A `ready` command lacked only its approval or a slot. While it still does, its inputs are not read again.
     if state.ready
         && let Err(wait) = require_approval(run, index).and_then(|()| capacity.require_slot(run.world))
     {
         return wait.into();
     }
-    if step.when.is_none() || state.when_held {
+    if step.when.is_none() || state.is_when_true {
         return start(run, index, capacity).into();
     }
     match evaluate_when(run, index, when_budget) {
-        Ok(true) => Progress::from(CommandDecision::WhenHeld).and(start(run, index, capacity)),
-        Ok(false) if state.keepable && step.digests().all(|digest| *digest != state.fingerprint) => {
+        Ok(true) => Progress::from(CommandDecision::WhenTrue).and(start(run, index, capacity)),
+        Ok(false) if state.is_from_earlier_run && !was_skipped_by_same_when(run, index) => {
             CommandDecision::EarlierResultDropped.into()
         }
         Ok(false) => CommandDecision::WhenFalse { fingerprint: step.digest.clone() }.into(),
         Err(error) => error.into(),
     }
+}
+
+/// A command that its `when` skips has read no input, so its fingerprint is the digest of its definition alone. A step
+/// has a second digest if format 1 made another.
+fn was_skipped_by_same_when(run: &ActiveRun, index: usize) -> bool {
+    run.step(index).digests().any(|digest| *digest == run.states[index].fingerprint)
 }
 
 /// Even a command that will be skipped waits for all its dependencies, or its own dependents could overtake them.
@@ -71,7 +82,7 @@ fn ending_without_running(run: &ActiveRun, index: usize) -> Option<Ending> {
     let by_run_on = match step.command.run_on {
         RunOn::Success | RunOn::Delete => step.needs.iter().find_map(|&need| skip_because_of(run, need)),
         RunOn::Failure => {
-            let has_watched_failed = step.watches.iter().any(|&watched| run.has_failed(watched));
+            let has_watched_failed = step.handles.iter().any(|&watched| run.has_failed(watched));
             let has_run_timed_out = step.command.depends_on.is_empty() && run.stop == Some(Stop::RunTimeout);
             let is_needed = has_watched_failed || has_run_timed_out;
             (!is_needed).then(|| skipped(Reason::NothingFailed, "nothing that it watches failed".into()))
@@ -79,6 +90,7 @@ fn ending_without_running(run: &ActiveRun, index: usize) -> Option<Ending> {
         RunOn::Always => None,
     };
     let by_stop = || run.stop_for(index).map(Stop::ending_if_unstarted);
+    // It comes last, because a stop cancels the dependents of a cancelled command too, and does not skip them.
     let by_cancelled_dependency = || {
         let needs = step.needs.iter().filter(|_| step.command.run_on == RunOn::Success);
         let cancelled = needs.copied().find(|&need| run.states[need].phase == CommandPhase::Cancelled)?;
@@ -135,7 +147,7 @@ fn start(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> Result<Progr
         }
         resolved => resolved?,
     };
-    if run.states[index].keepable {
+    if run.states[index].is_from_earlier_run {
         return Ok(keep_or_drop(run, index, inputs));
     }
     let ready_but = |wait: Wait| Ok(Progress::from(CommandDecision::Ready(true)).and(wait));
@@ -150,6 +162,7 @@ fn start(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> Result<Progr
     }
     Ok(match item_count {
         None => job::request(run, index, &inputs, None, capacity).into_progress(),
+        // As in `job::request`, the record must first stop telling a backup that nothing is running.
         Some(_) if run.record.idle => job::end_idleness(run).into_progress(),
         Some(total) => CommandDecision::ItemsCounted { total, fingerprint: inputs.fingerprint }.into(),
     })
@@ -174,7 +187,8 @@ fn keep_or_drop(run: &ActiveRun, index: usize, inputs: Inputs) -> Progress {
 fn is_as_before(state: &CommandStatus) -> bool {
     match state.final_reason() {
         Some(Reason::Kept) => true,
-        Some(Reason::WhenFalse) => state.keepable,
+        // It was skipped then too. Otherwise its earlier result would have been dropped.
+        Some(Reason::WhenFalse) => state.is_from_earlier_run,
         _ => false,
     }
 }

@@ -182,7 +182,7 @@ fn with_earlier_outputs(
         let is_in_latest_run = status.commands.get(name).is_some_and(|earlier| earlier.stored);
         let runs = last_success.into_iter().chain(is_in_latest_run.then_some(latest_run));
         let found = all(runs.map(|run| values::read_outputs(world, &owner, run, name)))?;
-        command.keepable = false;
+        command.is_from_earlier_run = false;
         command.stored = found.iter().any(Option::is_some);
         let outputs = found.into_iter().flatten().flat_map(Clone::clone).collect();
         if command.stored { values::store_outputs(world, &owner, latest_run + 1, name, outputs) } else { Ok(()) }

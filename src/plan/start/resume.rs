@@ -1,6 +1,6 @@
 //! What `resume` may keep of the run before.
 //!
-//! When the run starts, each command that may be kept is marked `keepable`. Whether it is kept is decided later, in
+//! When the run starts, each command that may be kept is marked `is_from_earlier_run`. Whether it is kept is decided later, in
 //! `run/eligibility.rs`, when its inputs and the results of the commands before it are known. That compares
 //! fingerprints: digests of a command's definition and of the values that it read.
 
@@ -49,13 +49,13 @@ pub fn candidates(world: &World, status: &TaskStatus, spec: &Compiled, record: &
 pub fn candidate(earlier: &CommandStatus) -> Option<CommandStatus> {
     let is_whole = earlier.phase == CommandPhase::Succeeded
         || earlier.final_reason() == Some(Reason::WhenFalse)
-        || earlier.keepable;
+        || earlier.is_from_earlier_run;
     let has_succeeded_items = earlier.items.as_ref().is_some_and(|items| items.succeeded > 0);
     if earlier.fingerprint.is_empty() || !(is_whole || has_succeeded_items) {
         return None;
     }
     Some(CommandStatus {
-        keepable: true,
+        is_from_earlier_run: true,
         fingerprint: earlier.fingerprint.clone(),
         stored: earlier.stored,
         exit_code: earlier.exit_code,

@@ -10,14 +10,14 @@ use crate::{
 pub fn apply(command: &mut CommandStatus, decision: CommandDecision, now: Timestamp) {
     match decision {
         CommandDecision::Explained(note) => command.explain(note),
-        CommandDecision::WhenHeld => command.when_held = true,
+        CommandDecision::WhenTrue => command.is_when_true = true,
         CommandDecision::WhenFalse { fingerprint } => {
             command.fingerprint = fingerprint;
             end(command, Ending::new(CommandPhase::Skipped, Reason::WhenFalse, "when is false"), now);
         }
         CommandDecision::Ready(is_ready) => command.ready = is_ready,
         CommandDecision::EarlierResultKept { fingerprint } => {
-            command.keepable = false;
+            command.is_from_earlier_run = false;
             command.fingerprint = fingerprint;
         }
         CommandDecision::EarlierResultDropped => {

@@ -65,7 +65,7 @@ impl fmt::Display for CommandDecision {
         match self {
             Self::Explained(Some((reason, message))) => write!(f, "{reason}: {message}"),
             Self::Explained(None) => write!(f, "it no longer waits"),
-            Self::WhenHeld => write!(f, "when is true"),
+            Self::WhenTrue => write!(f, "when is true"),
             Self::WhenFalse { .. } => write!(f, "it is skipped, because when is false"),
             Self::Ready(true) => write!(f, "its dependencies and inputs allow it to start"),
             Self::Ready(false) => write!(f, "an input that it had is no longer there"),

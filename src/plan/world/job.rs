@@ -22,7 +22,7 @@ pub struct TrackedJob {
     /// The pods that name the Job, in the order seen. There is nearly always one.
     pub pods: Vec<PodView>,
     /// The latest Event that says why its pod's volumes or network cannot be set up.
-    pub obstacle: Option<String>,
+    pub setup_failure: Option<String>,
     /// The Event that says that the kubelet evicted its pod.
     pub eviction: Option<String>,
 }

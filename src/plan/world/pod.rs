@@ -68,7 +68,7 @@ pub struct PodView {
     /// `status.startTime`: when its kubelet first reported on it.
     pub accepted_at: Option<Timestamp>,
     /// Its sandbox is not there: it is yet to be made, or has been stopped.
-    pub sandbox_down: bool,
+    pub has_no_sandbox: bool,
     /// Its conditions say that it has ended. Only a kubelet writes that; pod garbage collection sets the phase alone.
     pub kubelet_says_ended: bool,
     /// Its kubelet wrote this status before it saw the latest edit or the deletion. Before 1.34 that is never known.

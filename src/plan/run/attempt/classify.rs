@@ -158,7 +158,7 @@ fn is_final_report(pod: &PodView) -> bool {
                 pod.containers.iter().filter(|it| it.role == ContainerRole::Init).any(|it| {
                     it.exit().is_some_and(|exit| exit.code != 0) || matches!(it.state, ContainerState::NotFound)
                 });
-            let torn_down = pod.kubelet_says_ended && pod.sandbox_down;
+            let torn_down = pod.kubelet_says_ended && pod.has_no_sandbox;
             (init_failed || torn_down) && !pod.containers.iter().any(ContainerView::is_running)
         }
     }

@@ -1,4 +1,6 @@
 //! A pod whose command has not ended: what delays it, and when its time is up.
+//!
+//! `additions` words the parts of a message that are about what Baton adds to a pod, such as the agent's container.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -56,7 +58,8 @@ fn waiting_since(command: &Command, pod: &PodView) -> Option<Timestamp> {
     (pod.scheduled && is_waiting).then(|| last_end.or(pod.scheduled_at).unwrap_or(pod.created_at))
 }
 
-/// A kubelet that has accepted a pod reports each container, until it rejects the pod.
+/// A kubelet reports each container of a pod that it has accepted. One that restarts admits its pods anew, and if it
+/// then rejects this one, it empties the pod's status and kills its containers.
 fn is_status_emptied(pod: &PodView) -> bool {
     pod.accepted_at.is_some() && *pod.main() == ContainerState::Unreported
 }
@@ -89,7 +92,7 @@ pub fn delay(attempt: &Attempt, pod: &PodView) -> Option<Delay> {
     if let Some(own) = own_init_containers(attempt.command, pod).find(|container| container.is_running()) {
         return after(own.started_at()?, SLOW, Reason::Running, format!("init container {} is running", own.name));
     }
-    let obstacle = attempt.tracked.obstacle.clone().filter(|_| pod.sandbox_down);
+    let obstacle = attempt.tracked.setup_failure.clone().filter(|_| pod.has_no_sandbox);
     if let Some((reason, why)) = failing_container(pod).or(obstacle.map(|why| (Reason::PodNotStarting, why))) {
         return at_once((reason, additions::with_input_secret(attempt, why)));
     }
