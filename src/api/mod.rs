@@ -16,6 +16,7 @@ mod reason;
 mod schema;
 mod status;
 mod task;
+pub mod time;
 
 pub use attempt::*;
 pub use command::*;

@@ -221,7 +221,7 @@ async fn copy(args: &Args, cluster: &Cluster, mut pod: AttemptPod, follow: bool)
             Err(_) => failures += 1,
         }
         params.tail_lines = params.tail_lines.filter(|_| sink.last.is_none());
-        params.since_time = sink.last.and_then(|time| k8s_openapi::jiff::Timestamp::from_second(time.as_second()).ok());
+        params.since_time = sink.last.and_then(crate::api::time::to_kubernetes).map(|time| time.0);
         tokio::time::sleep(PAUSE).await;
         match cluster.get::<Pod>(&Kind::POD, &pod.id.namespace, &pod.id.name).await {
             Ok(Some(now)) => pod.pod = now,

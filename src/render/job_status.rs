@@ -3,13 +3,10 @@
 //! Only those who may write `jobs/status` can change them, and a restore drops them.
 
 use jiff::Timestamp;
-use k8s_openapi::{
-    api::batch::v1::{JobCondition, JobStatus},
-    apimachinery::pkg::apis::meta::v1::Time,
-};
+use k8s_openapi::api::batch::v1::{JobCondition, JobStatus};
 use serde::{Deserialize, de::IntoDeserializer};
 
-use crate::api::{CommandPhase, Ending, Reason};
+use crate::api::{CommandPhase, Ending, Reason, time};
 
 /// The condition that names the one pod that may start. Its message is the pod's UID and two digests of its images.
 const PERMITTED: &str = "baton.run/PodPermitted";
@@ -58,7 +55,7 @@ pub fn suspended(now: Timestamp) -> JobStatus {
 pub fn permitted(permit: &Permit, started_at: Timestamp) -> JobStatus {
     JobStatus {
         active: Some(1),
-        start_time: time(started_at),
+        start_time: time::to_kubernetes(started_at),
         conditions: Some(vec![permit_condition(permit, started_at)]),
         ..JobStatus::default()
     }
@@ -89,8 +86,8 @@ pub fn finished(result: &AttemptResult, permit: Option<&Permit>, started_at: Tim
         ready: Some(0),
         succeeded: succeeded.then_some(1),
         failed: (!succeeded && permit.is_some()).then_some(1),
-        start_time: time(started_at),
-        completion_time: time(now).filter(|_| succeeded),
+        start_time: time::to_kubernetes(started_at),
+        completion_time: time::to_kubernetes(now).filter(|_| succeeded),
         conditions: Some(conditions),
         ..JobStatus::default()
     }
@@ -117,23 +114,14 @@ pub fn result(status: &JobStatus) -> Option<AttemptResult> {
     Some(AttemptResult {
         ending,
         exit_code: exited.and_then(|it| it.message.as_deref()?.parse().ok()),
-        at: exited.and_then(|it| timestamp(&it.last_transition_time)),
+        at: exited.and_then(|it| time::from_kubernetes(&it.last_transition_time)),
         never_started: holding(status, NEVER_STARTED).is_some(),
     })
 }
 
 /// When a status says that the Job started.
 pub fn started_at(status: &JobStatus) -> Option<Timestamp> {
-    timestamp(&status.start_time)
-}
-
-/// `k8s-openapi` has its own version of `jiff`.
-fn time(at: Timestamp) -> Option<Time> {
-    k8s_openapi::jiff::Timestamp::from_second(at.as_second()).ok().map(Time)
-}
-
-fn timestamp(time: &Option<Time>) -> Option<Timestamp> {
-    Timestamp::from_second(time.as_ref()?.0.as_second()).ok()
+    time::from_kubernetes(&status.start_time)
 }
 
 fn ending_of(failed: &JobCondition) -> Ending {
@@ -155,7 +143,7 @@ fn condition(kind: &str, reason: &str, message: &str, at: Timestamp) -> JobCondi
         status: "True".into(),
         reason: Some(reason.into()),
         message: (!message.is_empty()).then(|| message.into()),
-        last_transition_time: time(at),
+        last_transition_time: time::to_kubernetes(at),
         last_probe_time: None,
     }
 }

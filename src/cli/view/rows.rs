@@ -49,14 +49,9 @@ struct Status {
 impl From<&Task> for Row {
     fn from(task: &Task) -> Self {
         let (Id { namespace, name }, status) = (Id::of(task), remote::status(task));
-        let created = task.metadata.creation_timestamp.as_ref().map(|time| Timestamp::from_second(time.0.as_second()));
+        let created = crate::api::time::from_kubernetes(&task.metadata.creation_timestamp);
         Self {
-            metadata: Metadata {
-                name,
-                namespace,
-                generation: task.metadata.generation,
-                creation_timestamp: created.and_then(Result::ok),
-            },
+            metadata: Metadata { name, namespace, generation: task.metadata.generation, creation_timestamp: created },
             status: Status {
                 observed_generation: status.observed_generation,
                 phase: status.phase,
