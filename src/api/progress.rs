@@ -92,6 +92,12 @@ impl CommandStatus {
         self.reason.filter(|_| self.phase.is_final())
     }
 
+    /// Whether [`Self::explain`] would change nothing.
+    pub fn is_explained_as(&self, note: &Note) -> bool {
+        let (reason, message) = note.as_ref().map_or((None, ""), |(reason, message)| (Some(*reason), message));
+        self.reason == reason && self.message == message
+    }
+
     /// Sets the reason and message, or clears them.
     pub fn explain(&mut self, note: Note) {
         (self.reason, self.message) = note.map_or((None, String::new()), |(reason, message)| (Some(reason), message));

@@ -42,8 +42,8 @@ pub fn decide(run: &ActiveRun, index: usize, capacity: &mut Capacity, when_budge
     if let Some(ending) = ending_without_running(run, index) {
         return ending.into();
     }
-    // A `ready` command lacked only its approval or a slot. While it still does, its inputs are not read again.
-    if state.ready
+    // While such a command lacks its approval or a slot, nothing else needs to be looked at.
+    if (state.ready || needs_only_a_slot(run, index))
         && let Err(wait) = require_approval(run, index).and_then(|()| capacity.require_slot(run.world))
     {
         return wait.into();
@@ -59,6 +59,14 @@ pub fn decide(run: &ActiveRun, index: usize, capacity: &mut Capacity, when_budge
         Ok(false) => CommandDecision::WhenFalse { fingerprint: step.digest.clone() }.into(),
         Err(error) => error.into(),
     }
+}
+
+/// Whether `when`, inputs, `resume` and `approval` have no say. Such a command needs no `ready` in the status, which
+/// keeps the status of a large Task smaller.
+fn needs_only_a_slot(run: &ActiveRun, index: usize) -> bool {
+    let (step, state) = (run.step(index), &run.states[index]);
+    let has_inputs = !step.command.inputs.is_empty() || step.command.for_each.is_some();
+    step.when.is_none() && !has_inputs && !state.is_from_earlier_run && !step.command.approval
 }
 
 /// A command that its `when` skips has read no input, so its fingerprint is the digest of its definition alone. A step

@@ -194,14 +194,19 @@ fn apply(draft: &mut Draft, run: &mut ActiveRun, index: usize, progress: Progres
     if progress.ends_idleness && !draft.saves_record() {
         draft.apply(Decision::RunNoLongerIdle(Box::new(run.record.clone())));
     }
-    let name = run.name(index);
+    let (name, mut has_changed) = (run.name(index), false);
     for decision in progress.decisions {
         if let CommandDecision::Explained(note) = &decision {
             run.waits[index] = note.as_ref().map(|(reason, _)| *reason);
+            // In a large Task, most commands wait for the same thing as in the plan before.
+            if !has_changed && run.states[index].is_explained_as(note) {
+                continue;
+            }
         }
         draft.apply(Decision::Command(name, decision));
+        has_changed = true;
     }
-    if let Some(state) = draft.status().commands.get(name).filter(|state| **state != run.states[index]) {
+    if has_changed && let Some(state) = draft.status().commands.get(name) {
         run.states[index].clone_from(state);
     }
 }
