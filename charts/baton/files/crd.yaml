@@ -3639,7 +3639,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               concurrencyPolicy:
-                description: "When a run is due while one is going. `Queue` (default): one run of the newest spec follows. `Forbid`: the same, but a scheduled time is skipped. `Replace`: the present run is cancelled first."
+                description: "When a run is due while one is active. `Queue` (default): one run of the newest spec follows. `Forbid`: the same, but a scheduled time is skipped. `Replace`: the present run is cancelled first."
                 enum:
                 - Queue
                 - Forbid
