@@ -30,7 +30,7 @@ pub async fn make_all(
     for (answer, read) in calls.buffer_unordered(CALLS_AT_ONCE).collect::<Vec<_>>().await {
         let answer = refusal_is_an_answer(answer)?;
         let refusal = answer.as_ref().err().map(|refusal| &refusal.message);
-        debug!(namespace = &*client.key.namespace, task = &*client.key.name, refusal, "read: {read:?}");
+        debug!(namespace = &*client.key.namespace, task = &*client.key.name, refusal, "read: {read}");
         responses.reads.insert(read, answer);
     }
     Ok(())

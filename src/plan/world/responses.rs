@@ -1,6 +1,6 @@
 //! The reads that the planner can ask for, and the API server's responses to its reads and writes.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use kube::core::ObjectMeta;
 use serde_json::Value;
@@ -39,6 +39,20 @@ impl Read {
     /// Whether a node answers it. A node may have lost the log by the time it is asked again.
     pub fn is_log(&self) -> bool {
         matches!(self, Self::AgentLog(_) | Self::PrintedOutputs(_))
+    }
+}
+
+impl fmt::Display for Read {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Record => write!(f, "the record"),
+            Self::SecretOrConfigMap(kind, name) | Self::Object(kind, name) => write!(f, "{kind} {name}"),
+            Self::List(kind, selector) => write!(f, "the {} with {selector}", kind.plural),
+            Self::SharedSecrets => write!(f, "the names of the namespace's Secrets"),
+            Self::AgentLog(pod) => write!(f, "the agent's log in pod {pod}"),
+            Self::PrintedOutputs(pod) => write!(f, "the outputs in the log of pod {pod}"),
+            Self::JobAndPod(job) => write!(f, "Job {job} and its pod"),
+        }
     }
 }
 
