@@ -2,17 +2,20 @@
 
 #![cfg(target_os = "linux")]
 
+mod common;
+
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
 
 use baton_operator::agent::envelope::{Found, Key, MAX_OUTPUT_BYTES, Report, open_log, open_message};
 use baton_operator::agent::layout;
 use libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGRTMIN, SIGTERM, SIGUSR1, SIGWINCH};
+
+use common::eventually;
 
 const AGENT: &str = env!("CARGO_BIN_EXE_baton-agent");
 const KEY: Key = [7; 32];
@@ -88,17 +91,6 @@ impl Drop for Pod {
     fn drop(&mut self) {
         self.agent.kill().unwrap();
         self.agent.wait().unwrap();
-    }
-}
-
-fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
-    let started = Instant::now();
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(started.elapsed() < Duration::from_secs(60), "waited in vain");
-        std::thread::sleep(Duration::from_millis(5));
     }
 }
 

@@ -2,14 +2,17 @@
 
 #![cfg(target_os = "linux")]
 
+mod common;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::time::{Duration, Instant};
 
 use baton_operator::agent::layout::{STOP_MARK, TERMINATION_LOG};
 use baton_operator::render::script::{LAUNCHER, Script};
+
+use common::eventually;
 
 /// The programs of an image, beside its `sh`.
 #[derive(Clone, Copy, Debug)]
@@ -92,17 +95,6 @@ fn installed(tool: &str) -> PathBuf {
 
 fn program() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/slow-to-stop")
-}
-
-fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
-    let started = Instant::now();
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(started.elapsed() < Duration::from_secs(60), "waited in vain");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }
 
 #[test]
