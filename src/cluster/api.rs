@@ -136,6 +136,11 @@ impl Error {
         if let Failure::Refused(refusal) = &self.failure { Some(refusal) } else { None }
     }
 
+    /// Whether a write may have been made in spite of this error.
+    pub(super) fn is_outcome_unknown(&self) -> bool {
+        self.refusal().is_none()
+    }
+
     /// The same action, refused like this.
     pub(super) fn with_refusal(self, refusal: Refusal) -> Self {
         Self { failure: Failure::Refused(refusal), ..self }

@@ -97,7 +97,7 @@ pub async fn remove_pod_finalizer(client: &TaskClient<'_, impl Api>, job: &str, 
 
 /// Passes on the answer to a write. Unless the write was made or refused, the Job is read before the next plan.
 fn confirmed<T>(client: &TaskClient<'_, impl Api>, job: &str, answer: Result<T, Error>) -> Result<T, Error> {
-    if answer.as_ref().is_err_and(|error| error.refusal().is_none()) {
+    if answer.as_ref().is_err_and(Error::is_outcome_unknown) {
         client.unconfirmed.borrow_mut().jobs.push(job.into());
     }
     answer

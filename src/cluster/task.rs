@@ -55,7 +55,7 @@ pub async fn set_status(
 /// Returns the Task's new `resourceVersion`.
 async fn change(client: &TaskClient<'_, impl Api>, verb: Verb<'_>) -> Result<u64, Error> {
     let answer = client.call_for::<wire::Object>(verb, &Kind::TASK, &client.key.name).await;
-    if answer.as_ref().is_err_and(|error| error.refusal().is_none()) {
+    if answer.as_ref().is_err_and(Error::is_outcome_unknown) {
         client.unconfirmed.borrow_mut().task = true;
     }
     Ok(answer?.metadata.version())

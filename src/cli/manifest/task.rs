@@ -37,7 +37,8 @@ impl Manifest {
         self.id.name.ends_with('*')
     }
 
-    /// Whether the Task is suspended once this is applied. `kubectl apply` leaves a `suspend` alone that was set otherwise, as by `baton suspend`.
+    /// Whether the Task is suspended once this is applied. `kubectl apply` leaves a `suspend` alone that was
+    /// set otherwise, as by `baton suspend`.
     pub fn is_suspended(&self, live: Option<&Task>) -> bool {
         let is_by_file = |task: &Task| {
             let applied = task.annotations().get(LAST_APPLIED).and_then(|json| json.parse::<Value>().ok());

@@ -34,11 +34,11 @@ pub fn is_attempt_recorded(status: &TaskStatus, attempt: &AttemptId) -> bool {
     if command.phase.is_final() || command.ended.is_some() {
         return true;
     }
-    let attempts = match (attempt.index, &command.items) {
-        (None, _) => command.attempts.clone(),
-        (Some(index), Some(items)) if !items.ended_indexes.contains(index) => items.attempts(index),
-        (Some(_), _) => return true,
-    };
+    let is_item_over = |index| command.items.as_ref().is_none_or(|items| items.ended_indexes.contains(index));
+    if attempt.index.is_some_and(is_item_over) {
+        return true;
+    }
+    let attempts = command.attempts_at(attempt.index);
     // Jobs are numbered from 1, and only the latest can still be without a result.
     attempt.job_number < attempts.jobs() || attempt.job_number == attempts.jobs() && !attempts.is_open()
 }
