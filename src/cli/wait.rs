@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, process::ExitCode};
 
 use anyhow::{Result, bail};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
     follow::{self, Patience, Verdict},
@@ -11,6 +10,7 @@ use super::{
 };
 use crate::{
     api::{Outcome, Task},
+    operator::terminated,
     spec::{digest::shown, syntax, words::hint},
 };
 
@@ -41,10 +41,10 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     let absent = || Verdict::Before(format!("there is no such Task in namespace {} yet", cluster.namespace));
     let judge = |_: &_, task: Option<&Task>| task.map_or_else(absent, |task| goal.judge(task));
     // As a container's first process it would ignore the signal, and hold up its pod's deletion.
-    let (mut terminate, ids) = (signal(SignalKind::terminate())?, selection.ids(cluster));
+    let (terminated, ids) = (terminated()?, selection.ids(cluster));
     tokio::select! {
-    code = follow::until_done(cluster, selection.mirror(cluster), &ids, &args.patience, judge) => code,
-    _ = terminate.recv() => bail!("told to stop before the Tasks were done"),
+        code = follow::until_done(cluster, selection.mirror(cluster), &ids, &args.patience, judge) => code,
+        () = terminated => bail!("told to stop before the Tasks were done"),
     }
 }
 

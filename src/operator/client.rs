@@ -30,6 +30,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// After this long a silent connection is probed, and again at this interval.
 const KEEPALIVE: Duration = Duration::from_secs(10);
 /// A peer that acknowledges nothing for this long is gone, and so are the watches on it.
+#[cfg(target_os = "linux")]
 const DEAD_PEER: Duration = Duration::from_secs(30);
 /// Idle connections hold buffers, so those of a burst are soon closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);

@@ -13,6 +13,7 @@ mod metrics;
 mod mock;
 mod proxy;
 mod serve;
+mod signals;
 mod traces;
 mod uninstall;
 mod watches;
@@ -20,4 +21,5 @@ mod work;
 
 pub use args::Args;
 pub use serve::serve;
+pub use signals::terminated;
 pub use uninstall::{UninstallArgs, uninstall};

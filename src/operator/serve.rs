@@ -8,7 +8,7 @@ use kube::runtime::events::Reporter;
 use tokio::{
     net::TcpListener,
     runtime,
-    signal::unix::{SignalKind, signal},
+    signal::ctrl_c,
     sync::{mpsc, oneshot},
 };
 use tracing::{error, info};
@@ -21,6 +21,7 @@ use super::{
     leader::Elector,
     logging,
     metrics::Metrics,
+    signals::terminated,
     traces::Traces,
     work,
 };
@@ -71,9 +72,9 @@ async fn run(args: &Args, keeper: &runtime::Handle) -> Result<()> {
     let (deposed, lost) = oneshot::channel();
     let election = keeper.spawn(campaign(elector, health, metrics, Campaign { elected, deposed, resigned }));
 
-    let (mut term, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let terminated = terminated()?;
     let mut stop = std::pin::pin!(async {
-        tokio::select! { _ = term.recv() => {}, _ = interrupt.recv() => {}, _ = lost => {} }
+        tokio::select! { () = terminated => {}, Ok(()) = ctrl_c() => {}, _ = lost => {} }
     });
     info!(version = env!("CARGO_PKG_VERSION"), identity = args.identity, "standing for election");
     let leads = tokio::select! { leading = leading => leading.is_ok(), () = &mut stop => false };

@@ -8,13 +8,14 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
+use baton_operator::agent::layout;
 use rustix::process::{Pid, WaitOptions, wait};
 use signal_hook::consts::{FORBIDDEN, SIGBUS, SIGCHLD};
 use signal_hook::iterator::Signals;
 
 use super::collect::Collector;
 use super::relay::Connection;
-use super::{add_to_message, complain, layout, orphans};
+use super::{add_to_message, complain, orphans};
 
 /// Exit codes as a shell gives them.
 const NOT_EXECUTABLE: u8 = 126;
@@ -26,7 +27,6 @@ pub fn run(root: &Path, collector: &Collector, program: &OsStr, arguments: &[OsS
     let mut signals = Signals::new(catchable()).context("cannot catch signals")?;
     let relay = Connection::open(root)?;
     // With `shareProcessNamespace` or `hostPID` this is not process 1, which would inherit the orphans.
-    #[cfg(target_os = "linux")]
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
     // In a group of its own, or what it sends to its group would come back to it a second time.
     let code = match Command::new(program).args(arguments).process_group(0).spawn() {

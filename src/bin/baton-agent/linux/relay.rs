@@ -12,11 +12,10 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
+use baton_operator::agent::envelope::Sealed;
+use baton_operator::agent::layout;
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
-
-use super::envelope::Sealed;
-use super::layout;
 
 /// How long one side waits for the other to do its part.
 const PATIENCE: Duration = Duration::from_secs(30);

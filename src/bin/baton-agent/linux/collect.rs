@@ -8,9 +8,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-
-use super::envelope::{self, Found, Key, MAX_OUTPUT_BYTES, Report, Sealed};
-use super::layout;
+use baton_operator::agent::envelope::{self, Found, Key, MAX_OUTPUT_BYTES, Report, Sealed};
+use baton_operator::agent::layout;
 
 /// All that it takes to report a command's outputs.
 pub struct Collector {
