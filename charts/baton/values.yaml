@@ -8,6 +8,12 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# The container that carries outputs out of a command's pod.
+agent:
+  # Its requests and limits for cpu, memory and ephemeral-storage. Baton chooses those that are left out, and
+  # departs from these where a LimitRange or a quota would refuse the pod.
+  resources: {}
+
 # One replica leads; the others stand by.
 replicas: 1
 podDisruptionBudget:

@@ -14,7 +14,8 @@ use crate::{
     plan::world::Refusal,
     render::{
         additions::{self, Addition},
-        agent_size::{self, Appetite},
+        agent_size::{self, Appetite, Sizing},
+        agent_user,
     },
 };
 
@@ -26,13 +27,16 @@ pub struct Workload<'a> {
     pub dry_run: bool,
 }
 
-/// Creates it, with the agent sized for the namespace. A refusal that Baton's additions cause says so.
+/// Creates it, with the agent fitted to the namespace. A refusal that Baton's additions cause says so.
 pub async fn create<T: DeserializeOwned>(
     client: &TaskClient<'_, impl Api>,
     mut workload: Workload<'_>,
 ) -> Result<T, Error> {
-    if !client.cache().limit_ranges.of(&client.key.namespace).is_empty() {
-        size_agent(client, &mut workload.object, Appetite::Usual);
+    size_agent(client, &mut workload.object, None, Appetite::Usual);
+    let admitted = admitted_without_agent(client, &workload).await?;
+    if let Some(admitted) = &admitted {
+        size_agent(client, &mut workload.object, Some(admitted), Appetite::Usual);
+        agent_user::follow_admission(pod_spec(&mut workload.object), admitted);
     }
     let error = match submit(client, &workload).await {
         Ok(created) => return Ok(created),
@@ -41,9 +45,30 @@ pub async fn create<T: DeserializeOwned>(
     match error.refusal() {
         // From 500 on, admission is out of order and has judged nothing.
         Some(refusal) if refusal.code >= 500 => Err(error),
-        Some(refusal) if refusal.is_quota() => after_quota(client, workload, error).await,
+        Some(refusal) if refusal.is_quota() => after_quota(client, workload, admitted.as_ref(), error).await,
         Some(_) => after_denial(client, workload, error).await,
         None => Err(error),
+    }
+}
+
+/// The command's own PodSpec as admission would leave it, if the agent depends on that.
+///
+/// A platform may assign a user, as OpenShift does, or fill in requests, as GKE Autopilot does. Only a dry run tells.
+async fn admitted_without_agent(
+    client: &TaskClient<'_, impl Api>,
+    workload: &Workload<'_>,
+) -> Result<Option<Value>, Error> {
+    let spec = &workload.object["spec"];
+    let depends =
+        *workload.kind == Kind::POD && (agent_user::reads_any_file(spec) || agent_size::leaves_request_open(spec));
+    let Some(without_agent) = depends.then(|| additions::AGENT.removed_from(&workload.object, None)).flatten() else {
+        return Ok(None);
+    };
+    match client.call_for::<Value>(Verb::DryRun(&without_agent), workload.kind, "").await {
+        Ok(mut pod) => Ok(Some(pod["spec"].take())),
+        // The creation meets the same refusal, and finds its cause.
+        Err(error) if error.refusal().is_some_and(|refusal| !refusal.is_quota()) => Ok(None),
+        Err(error) => Err(error),
     }
 }
 
@@ -51,6 +76,7 @@ pub async fn create<T: DeserializeOwned>(
 async fn after_quota<T: DeserializeOwned>(
     client: &TaskClient<'_, impl Api>,
     mut workload: Workload<'_>,
+    admitted: Option<&Value>,
     error: Error,
 ) -> Result<T, Error> {
     let without_agent = additions::AGENT.removed_from(&workload.object, None).filter(|_| *workload.kind == Kind::POD);
@@ -62,7 +88,7 @@ async fn after_quota<T: DeserializeOwned>(
     }
     // The quota may have got room since the first try.
     match submit(client, &workload).await {
-        Err(again) if again.refusal().is_some() => size_agent(client, &mut workload.object, Appetite::Least),
+        Err(again) if again.refusal().is_some() => size_agent(client, &mut workload.object, admitted, Appetite::Least),
         answer => return answer,
     }
     submit(client, &workload).await.map_err(|last| match last.refusal() {
@@ -75,7 +101,7 @@ async fn after_quota<T: DeserializeOwned>(
 /// Removes Baton's additions one after another, until a dry run is no longer denied.
 async fn after_denial<T: DeserializeOwned>(
     client: &TaskClient<'_, impl Api>,
-    workload: Workload<'_>,
+    mut workload: Workload<'_>,
     error: Error,
 ) -> Result<T, Error> {
     let stages = additions::removed_in_turn(&workload.object, workload.input_secret);
@@ -88,6 +114,14 @@ async fn after_denial<T: DeserializeOwned>(
         Err(again) if again.refusal().is_some_and(|refusal| !refusal.is_quota()) => again,
         answer => return answer,
     };
+    // A policy may leave the user to the image, and yet refuse the rights with which the agent reads that user's files.
+    while agent_user::give_up_a_right(pod_spec(&mut workload.object)) {
+        match submit(client, &workload).await {
+            Err(again) if again.refusal().is_some_and(|refusal| !refusal.is_quota()) => error = again,
+            Err(again) if again.refusal().is_some() => return after_quota(client, workload, None, again).await,
+            answer => return answer,
+        }
+    }
     for (addition, without) in &stages {
         match denial(client, workload.kind, without).await? {
             Some(refusal) => error = error.with_refusal(refusal),
@@ -97,9 +131,14 @@ async fn after_denial<T: DeserializeOwned>(
     Err(error)
 }
 
-fn size_agent(client: &TaskClient<'_, impl Api>, object: &mut Value, appetite: Appetite) {
+fn size_agent(client: &TaskClient<'_, impl Api>, object: &mut Value, admitted: Option<&Value>, appetite: Appetite) {
     let ranges = client.cache().limit_ranges.of(&client.key.namespace);
-    agent_size::fit(&mut additions::pod_of(object)["spec"], &ranges, appetite);
+    let sizing = Sizing { configured: &client.settings.render.agent_resources, ranges: &ranges, admitted };
+    agent_size::fit(pod_spec(object), sizing, appetite);
+}
+
+fn pod_spec(object: &mut Value) -> &mut Value {
+    &mut additions::pod_of(object)["spec"]
 }
 
 async fn submit<T: DeserializeOwned>(client: &TaskClient<'_, impl Api>, workload: &Workload<'_>) -> Result<T, Error> {

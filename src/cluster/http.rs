@@ -104,6 +104,7 @@ fn build_request(call: &Call) -> Result<HttpRequest, request::Error> {
             objects.create(&post(false), body(object)?)
         }
         Verb::Create(object) => objects.create(&post(false), body(object)?).map(metadata_only),
+        Verb::DryRun(pod) if *call.kind == Kind::POD => objects.create(&post(true), body(pod)?),
         Verb::DryRun(object) => objects.create(&post(true), body(object)?).map(metadata_only),
         Verb::Replace(object) => objects.replace(name, &post(false), body(object)?).map(metadata_only),
         Verb::Merge(merge) => objects.patch(name, &patch, &Patch::Merge(merge)),

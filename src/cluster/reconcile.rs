@@ -25,7 +25,7 @@ use crate::{
     plan::{
         self, Commit, Plan, Urgency,
         events::Transition,
-        world::{OperatorSettings, Read, Record, Response, Responses, TaskView, World, Write},
+        world::{Read, Record, Response, Responses, TaskView, World, Write},
     },
 };
 
@@ -53,7 +53,6 @@ impl Outcome {
 pub struct Reconcile<'a, A, H> {
     pub client: TaskClient<'a, A>,
     pub host: &'a H,
-    pub settings: &'a OperatorSettings,
     pub debouncer: &'a Mutex<Debouncer>,
 }
 
@@ -209,7 +208,7 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
         let mut plan = plan::plan(&World {
             now,
             entropy: knowledge.entropy,
-            settings: self.settings,
+            settings: self.client.settings,
             task: version.task,
             stored_status: version.status,
             spec: version.spec,

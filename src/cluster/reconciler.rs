@@ -62,8 +62,8 @@ impl<A: Api, H: Host> Reconciler<A, H> {
         let mut memory = locked(&self.memories).remove(key).unwrap_or_default();
         locked(&self.debouncer).forget(key);
         let unconfirmed = RefCell::new(std::mem::take(&mut memory.unconfirmed));
-        let client = TaskClient { api: &self.api, cache: &self.cache, key, unconfirmed };
-        let reconcile = Reconcile { client, host: &self.host, settings: &self.settings, debouncer: &self.debouncer };
+        let client = TaskClient { api: &self.api, cache: &self.cache, settings: &self.settings, key, unconfirmed };
+        let reconcile = Reconcile { client, host: &self.host, debouncer: &self.debouncer };
 
         let is_in_scope = self.cache().is_in_scope(key);
         let result = if is_in_scope {

@@ -11,7 +11,10 @@ use super::{
     api::{Api, Call, Error, Failure, Verb, optional},
     cache::Cache,
 };
-use crate::{api::Kind, plan::world::TaskKey};
+use crate::{
+    api::Kind,
+    plan::world::{OperatorSettings, TaskKey},
+};
 
 /// Writes that got no clear answer, and so may or may not have happened. Their objects are read before the next plan.
 #[derive(Clone, Default)]
@@ -26,6 +29,7 @@ pub struct Unconfirmed {
 pub struct TaskClient<'a, A> {
     pub api: &'a A,
     pub cache: &'a Mutex<Cache>,
+    pub settings: &'a OperatorSettings,
     pub key: &'a TaskKey,
     pub unconfirmed: RefCell<Unconfirmed>,
 }

@@ -1,12 +1,15 @@
 //! The operator's settings.
 
-use std::net::SocketAddr;
+use std::{collections::BTreeMap, net::SocketAddr};
+
+use k8s_openapi::{api::core::v1::ResourceRequirements, apimachinery::pkg::api::resource::Quantity};
 
 use super::logging::LogFormat;
 use crate::{
     api::Kind,
     plan::world::OperatorSettings,
-    render::{Options, agent::AgentImage},
+    render::{Options, agent::AgentImage, agent_size},
+    spec::syntax,
 };
 
 const BUILT_IN_KINDS: [(&str, &str, &str); 4] = [
@@ -25,6 +28,12 @@ pub struct Args {
     /// The pull policy for that image
     #[arg(long, env = "BATON_AGENT_PULL_POLICY", value_parser = ["Always", "IfNotPresent", "Never"])]
     agent_pull_policy: Option<String>,
+    /// The agent's requests, as cpu=50m,memory=64Mi; Baton chooses those that are left out
+    #[arg(long, env = "BATON_AGENT_REQUESTS", value_delimiter = ',', value_parser = parse_resource)]
+    agent_requests: Vec<(String, Quantity)>,
+    /// The agent's limits, in the same form
+    #[arg(long, env = "BATON_AGENT_LIMITS", value_delimiter = ',', value_parser = parse_resource)]
+    agent_limits: Vec<(String, Quantity)>,
     #[command(flatten)]
     pub(super) scope: Scope,
     /// How many Tasks are worked on at once
@@ -79,13 +88,38 @@ impl Scope {
 }
 
 impl Args {
-    pub(super) fn settings(&self) -> OperatorSettings {
+    pub(super) fn settings(&self) -> anyhow::Result<OperatorSettings> {
         let agent = AgentImage { image: self.agent_image.clone(), pull_policy: self.agent_pull_policy.clone() };
         let built_in = BUILT_IN_KINDS.into_iter().map(|(group, name, plural)| kind(group, name, plural));
-        OperatorSettings {
-            render: Options { agent, traced: self.otlp_endpoint.is_some() },
+        Ok(OperatorSettings {
+            render: Options { agent, agent_resources: self.agent_resources()?, traced: self.otlp_endpoint.is_some() },
             dependency_kinds: built_in.chain(self.dependency_kinds.clone()).collect(),
+        })
+    }
+
+    fn agent_resources(&self) -> anyhow::Result<ResourceRequirements> {
+        let requests = BTreeMap::from_iter(self.agent_requests.clone());
+        let limits = BTreeMap::from_iter(self.agent_limits.clone());
+        for (name, Quantity(request)) in &requests {
+            if let Some(Quantity(limit)) = limits.get(name) {
+                anyhow::ensure!(
+                    syntax::quantity(request) <= syntax::quantity(limit),
+                    "--agent-requests: {name}={request} is more than its limit of {limit}"
+                );
+            }
         }
+        Ok(ResourceRequirements { requests: Some(requests), limits: Some(limits), claims: None })
+    }
+}
+
+fn parse_resource(text: &str) -> Result<(String, Quantity), &'static str> {
+    let (name, amount) = text.split_once('=').ok_or("must be resource=quantity, such as memory=64Mi")?;
+    if !agent_size::is_configurable(name) {
+        return Err("the resource must be cpu, memory or ephemeral-storage");
+    }
+    match syntax::quantity(amount) {
+        Some(number) if number >= 0.0 => Ok((name.into(), Quantity(amount.into()))),
+        _ => Err("the amount must be a quantity, such as 50m or 64Mi"),
     }
 }
 
@@ -99,4 +133,41 @@ fn parse_kind(text: &str) -> Result<Kind, &'static str> {
     parts
         .map(|(group, (name, plural))| kind(group, name, plural))
         .ok_or("must be group/Kind=plural, such as apps/ReplicaSet=replicasets")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+    use serde_json::json;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Operator {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    fn agent_resources(flags: &str) -> anyhow::Result<serde_json::Value> {
+        let operator = Operator::try_parse_from(format!("baton --agent-image=baton {flags}").split(' '))?;
+        Ok(json!(operator.args.settings()?.render.agent_resources))
+    }
+
+    #[test]
+    fn the_agents_resources_are_read_or_refused_by_name() {
+        assert_eq!(
+            agent_resources("--agent-requests=cpu=0.1,memory=64Mi --agent-limits=memory=1Gi").unwrap(),
+            json!({"requests": {"cpu": "0.1", "memory": "64Mi"}, "limits": {"memory": "1Gi"}})
+        );
+        for (flags, cause) in [
+            ("--agent-limits=memory", "resource=quantity"),
+            ("--agent-limits=gpu=1", "cpu, memory or"),
+            ("--agent-limits=memory=64MB", "a quantity"),
+            ("--agent-limits=cpu=-1", "a quantity"),
+            ("--agent-requests=memory=1Gi --agent-limits=memory=64Mi", "memory=1Gi is more than its limit of 64Mi"),
+        ] {
+            let error = agent_resources(flags).unwrap_err().to_string();
+            assert!(error.contains(cause), "{flags}: {error}");
+        }
+    }
 }

@@ -55,7 +55,7 @@ async fn run(args: &Args, keeper: &runtime::Handle) -> Result<()> {
     let operator = Arc::new(Operator::new(
         client.clone(),
         RealHost { health: health.clone(), metrics: metrics.clone(), traces, events },
-        args.settings(),
+        args.settings()?,
         cache,
     ));
 

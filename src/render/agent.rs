@@ -1,11 +1,10 @@
 //! Adds the agent to the pod of a command that has file outputs.
 
 use k8s_openapi::api::core::v1::{
-    Capabilities, Container, EnvVar, ExecAction, Lifecycle, LifecycleHandler, PodSpec, SeccompProfile, SecurityContext,
-    VolumeMount,
+    Container, EnvVar, ExecAction, Lifecycle, LifecycleHandler, PodSpec, SecurityContext, VolumeMount,
 };
 
-use super::volumes;
+use super::{agent_user, volumes};
 use crate::{
     agent::layout::{self, ROOT},
     api::keys::{AGENT_CONTAINER, PULL_CONTAINER},
@@ -16,8 +15,6 @@ pub const KEY_ENTRY: &str = "baton.seal-key";
 
 /// The agent's path in its image.
 const AGENT: &str = "/baton-agent";
-/// The user that the agent is where the pod names none.
-const NON_ROOT: i64 = 65532;
 
 /// Where pods get the agent from.
 #[derive(Clone, Debug, Default)]
@@ -42,10 +39,10 @@ pub fn attach(pod: &mut PodSpec, outputs: &[&str], input_secret: &str, image: &A
         container.env.get_or_insert_default().insert(0, folder.clone());
         container.volume_mounts.get_or_insert_default().push(writable(layout::OUTPUTS));
     }
-    let (user, outputs) = (User::of_main(pod), outputs.join(","));
+    let outputs = outputs.join(",");
     match pod.containers[0].command.as_ref().is_some_and(|command| !command.is_empty()) {
-        true => wrap(pod, &outputs, image, user),
-        false => add_sidecar(pod, &outputs, image, user),
+        true => wrap(pod, &outputs, image),
+        false => add_sidecar(pod, &outputs, image),
     }
 }
 
@@ -53,12 +50,12 @@ pub fn attach(pod: &mut PodSpec, outputs: &[&str], input_secret: &str, image: &A
 ///
 /// The relay's `postStart` hook makes that copy. The kubelet starts containers in order and waits for the hook, so the
 /// copy is there when `main` starts.
-fn wrap(pod: &mut PodSpec, outputs: &str, image: &AgentImage, user: User) {
+fn wrap(pod: &mut PodSpec, outputs: &str, image: &AgentImage) {
     let main = &mut pod.containers[0];
     main.command.get_or_insert_default().splice(..0, strings([&layout::wrapper(), "run", ROOT, outputs]));
     main.volume_mounts.get_or_insert_default().extend([read_only(layout::SHARED), read_only(layout::KEY_FOLDER)]);
 
-    let agent = container(image, user.uid.unwrap_or(NON_ROOT), user);
+    let agent = container(image, agent_user::like_main(pod, &pod.containers[0]));
     // The kubelet goes on to `main` even if it cannot pull the relay's image. Such a pod is replaced, which must not
     // run the command's init containers twice, so they wait for the image.
     if let Some(init_containers) = &mut pod.init_containers {
@@ -78,37 +75,18 @@ fn wrap(pod: &mut PodSpec, outputs: &str, image: &AgentImage, user: User) {
 }
 
 /// Sidecars are stopped in reverse order, so the first one sees what all others wrote.
-fn add_sidecar(pod: &mut PodSpec, outputs: &str, image: &AgentImage, user: User) {
-    let uid = user.uid.unwrap_or(if user.is_non_root { NON_ROOT } else { 0 });
+fn add_sidecar(pod: &mut PodSpec, outputs: &str, image: &AgentImage) {
     let sidecar = Container {
         command: Some(strings([AGENT, "watch", ROOT, outputs])),
         restart_policy: Some("Always".into()),
         volume_mounts: Some(vec![read_only(layout::OUTPUTS), read_only(layout::KEY_FOLDER)]),
-        ..container(image, uid, user)
+        ..container(image, agent_user::reading_files_of_main(pod, &pod.containers[0]))
     };
-    let sidecar = if uid == 0 { reading_any_file(sidecar) } else { sidecar };
     pod.init_containers.get_or_insert_default().insert(0, sidecar);
 }
 
-/// Where the Task names no user, the image may run as any, and keep its files to itself.
-fn reading_any_file(mut container: Container) -> Container {
-    let capabilities = container.security_context.get_or_insert_default().capabilities.get_or_insert_default();
-    capabilities.add = Some(strings(["DAC_OVERRIDE"]));
-    container
-}
-
 /// The agent's container without a command. Its resources are set later: see `agent_size.rs`.
-fn container(image: &AgentImage, uid: i64, user: User) -> Container {
-    let security_context = SecurityContext {
-        run_as_user: Some(uid),
-        run_as_group: Some(user.gid.unwrap_or(NON_ROOT)),
-        run_as_non_root: Some(uid != 0),
-        allow_privilege_escalation: Some(false),
-        read_only_root_filesystem: Some(true),
-        capabilities: Some(Capabilities { add: None, drop: Some(strings(["ALL"])) }),
-        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
-        ..SecurityContext::default()
-    };
+fn container(image: &AgentImage, security_context: SecurityContext) -> Container {
     Container {
         name: AGENT_CONTAINER.into(),
         image: Some(image.image.clone()),
@@ -116,26 +94,6 @@ fn container(image: &AgentImage, uid: i64, user: User) -> Container {
         termination_message_path: Some(path(layout::MESSAGE)),
         security_context: Some(security_context),
         ..Container::default()
-    }
-}
-
-/// Who `main` runs as, as far as its own security context or the pod's says.
-#[derive(Clone, Copy)]
-struct User {
-    uid: Option<i64>,
-    gid: Option<i64>,
-    is_non_root: bool,
-}
-
-impl User {
-    fn of_main(pod: &PodSpec) -> Self {
-        let of_main = pod.containers[0].security_context.clone().unwrap_or_default();
-        let of_pod = pod.security_context.clone().unwrap_or_default();
-        Self {
-            uid: of_main.run_as_user.or(of_pod.run_as_user),
-            gid: of_main.run_as_group.or(of_pod.run_as_group),
-            is_non_root: of_main.run_as_non_root.or(of_pod.run_as_non_root) == Some(true),
-        }
     }
 }
 
@@ -211,23 +169,6 @@ mod tests {
             assert_eq!(pod["containers"][0]["command"], main["command"]);
             assert_eq!(each(&pod["initContainers"], "name"), [AGENT_CONTAINER, "init"]);
             assert_eq!(pod["initContainers"][0]["restartPolicy"], "Always");
-        }
-    }
-
-    #[test]
-    fn the_sidecar_is_a_user_that_can_read_what_main_writes() {
-        for (of_pod, of_main, uid) in [
-            (json!({}), json!({}), 0),
-            (json!({"runAsUser": 5}), json!({}), 5),
-            (json!({"runAsUser": 5}), json!({"runAsUser": 6}), 6),
-            (json!({"runAsNonRoot": true}), json!({}), NON_ROOT),
-            (json!({}), json!({"runAsNonRoot": true}), NON_ROOT),
-            (json!({"runAsNonRoot": true}), json!({"runAsNonRoot": false}), 0),
-        ] {
-            let pod = attached(json!({"securityContext": of_pod}), json!({"securityContext": of_main}));
-            let context = &pod["initContainers"][0]["securityContext"];
-            assert_eq!((&context["runAsUser"], &context["runAsNonRoot"]), (&json!(uid), &json!(uid != 0)));
-            assert_eq!(context["capabilities"]["add"], json!((uid == 0).then_some(["DAC_OVERRIDE"])));
         }
     }
 }

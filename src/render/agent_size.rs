@@ -2,10 +2,14 @@
 //!
 //! The agent states what `main` states or gets by default, so a quota or policy that demands a figure finds one, and
 //! the pod keeps its QoS class. It asks for little, within what the namespace's LimitRanges allow.
+//! What it left out, a platform such as GKE Autopilot would fill in with a default meant for a whole application.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::{api::core::v1::LimitRangeItem, apimachinery::pkg::api::resource::Quantity};
+use k8s_openapi::{
+    api::core::v1::{LimitRangeItem, ResourceRequirements},
+    apimachinery::pkg::api::resource::Quantity,
+};
 use serde_json::Value;
 
 use super::json::{containers_mut, entries};
@@ -17,23 +21,37 @@ type Milli = u128;
 const ONE: Milli = 1000;
 const MEBI: Milli = 1024 * 1024 * ONE;
 
+/// The resources that every container uses.
+const BASIC: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+
+/// What the agent's size depends on, besides its pod.
+#[derive(Clone, Copy)]
+pub struct Sizing<'a> {
+    /// The figures that the operator was given for the agent.
+    pub configured: &'a ResourceRequirements,
+    /// The entries of the namespace's LimitRanges.
+    pub ranges: &'a [LimitRangeItem],
+    /// The PodSpec as admission leaves it, if that is known.
+    pub admitted: Option<&'a Value>,
+}
+
 /// How much the agent asks for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Appetite {
-    /// Half of what `main` has, up to a small amount.
+    /// What is configured, else half of what `main` has, up to a small amount.
     Usual,
     /// As little as is allowed, even if the pod then loses its QoS class.
     Least,
 }
 
-/// Sets the resources of the agent's containers in a PodSpec, under these entries of LimitRanges.
-pub fn fit(pod: &mut Value, ranges: &[LimitRangeItem], appetite: Appetite) {
-    if !entries(&pod["containers"]).iter().chain(entries(&pod["initContainers"])).any(is_agent) {
+/// Sets the resources of the agent's containers in a PodSpec.
+pub fn fit(pod: &mut Value, sizing: Sizing, appetite: Appetite) {
+    if agents(pod).next().is_none() {
         return;
     }
     let mut resources = Value::Object(Default::default());
-    for name in resource_names(ranges) {
-        let size = Resource { name, pod, ranges }.agent_size(appetite);
+    for name in resource_names(sizing.ranges) {
+        let size = Resource { name, pod, sizing }.agent_size(appetite);
         for (kind, amount) in [("requests", size.request), ("limits", size.limit)] {
             if let Some(amount) = amount {
                 resources[kind][name] = format_quantity(amount).into();
@@ -45,14 +63,28 @@ pub fn fit(pod: &mut Value, ranges: &[LimitRangeItem], appetite: Appetite) {
     }
 }
 
+/// Whether a PodSpec has an agent that leaves its request for CPU or memory to the platform.
+pub fn leaves_request_open(pod: &Value) -> bool {
+    agents(pod).any(|agent| ["cpu", "memory"].iter().any(|name| agent["resources"]["requests"][name].is_null()))
+}
+
+/// Whether the agent can be given a figure for the resource of this name.
+pub fn is_configurable(resource: &str) -> bool {
+    BASIC.contains(&resource)
+}
+
+fn agents(pod: &Value) -> impl Iterator<Item = &Value> {
+    entries(&pod["containers"]).iter().chain(entries(&pod["initContainers"])).filter(|it| is_agent(it))
+}
+
 fn is_agent(container: &Value) -> bool {
     container["name"].as_str().is_some_and(keys::is_agent_container)
 }
 
-/// CPU, memory, and whatever else a container gets by default. Each bound on a container implies a default.
+/// The basic resources, and whatever else a container gets by default. Each bound on a container implies a default.
 fn resource_names(ranges: &[LimitRangeItem]) -> BTreeSet<&str> {
     let defaults = ranges.iter().flat_map(|range| range.default_request.iter().flatten());
-    defaults.map(|(name, _)| name.as_str()).chain(["cpu", "memory"]).collect()
+    defaults.map(|(name, _)| name.as_str()).chain(BASIC).collect()
 }
 
 /// A request and a limit of one resource. A limit of zero is no limit, but counts as stated.
@@ -99,21 +131,23 @@ impl Bounds {
 struct Resource<'a> {
     name: &'a str,
     pod: &'a Value,
-    ranges: &'a [LimitRangeItem],
+    sizing: Sizing<'a>,
 }
 
 impl Resource<'_> {
     /// The first size that is admitted, from the usual one down. If none is, the refusal will tell of the smallest.
     fn agent_size(&self, appetite: Appetite) -> Size {
         let is_main = |container: &&Value| container["name"] == keys::MAIN_CONTAINER;
-        let main = entries(&self.pod["containers"]).iter().find(is_main).map(|main| self.size_of(main));
+        let containers = entries(&self.sizing.admitted.unwrap_or(self.pod)["containers"]);
+        let main = containers.iter().find(is_main).map(|main| self.size_of(main));
         // What the pod states as a whole is shared, and adding to it could exceed it.
         let is_shared = self.stated(self.pod) != Size::default();
         let model = if is_shared { self.defaults() } else { main.unwrap_or_default() };
 
         let (floor, ceiling) = self.useful_limits();
         let sized = |most| self.within_bounds(self.half_of(model, floor.min(most), most));
-        let (usual, small, smallest) = (sized(ceiling), sized(floor), sized(0));
+        let usual = self.within_bounds(self.with_configured(self.half_of(model, floor, ceiling)));
+        let (small, smallest) = (sized(floor), sized(0));
         let unlimited = Size { limit: self.defaults().limit, ..smallest };
         let candidates = match appetite {
             Appetite::Usual if !is_shared => &[usual, small, smallest, unlimited][..],
@@ -146,6 +180,18 @@ impl Resource<'_> {
         let half = |amount: Milli| (amount / 2).next_multiple_of(self.step()).min(most);
         let limit = size.limit.map(|limit| if limit == 0 { 0 } else { half(limit).max(least_limit) });
         Size { request: if size.request == size.limit { limit } else { size.request.map(half) }, limit }
+    }
+
+    /// A size with the configured figures in place of its own. As in Kubernetes, a limit alone is the request too.
+    fn with_configured(&self, size: Size) -> Size {
+        let figure =
+            |figures: &Option<BTreeMap<String, Quantity>>| parse_quantity(&figures.as_ref()?.get(self.name)?.0);
+        let ResourceRequirements { requests, limits, .. } = self.sizing.configured;
+        match (figure(requests), figure(limits)) {
+            (None, None) => size,
+            (request, Some(limit)) => Size { request: request.or(Some(limit)), limit: Some(limit) },
+            (Some(request), None) => Size { request: Some(request), limit: size.limit.map(|limit| limit.max(request)) },
+        }
     }
 
     /// The nearest size that a container may have.
@@ -219,7 +265,7 @@ impl Resource<'_> {
         of: &str,
         field: fn(&LimitRangeItem) -> &Option<BTreeMap<String, Quantity>>,
     ) -> impl Iterator<Item = Milli> {
-        let ranges = self.ranges.iter().filter(move |range| range.type_ == of);
+        let ranges = self.sizing.ranges.iter().filter(move |range| range.type_ == of);
         ranges.filter_map(move |range| parse_quantity(&field(range).as_ref()?.get(self.name)?.0))
     }
 }
@@ -248,12 +294,24 @@ mod tests {
 
     /// The agent's `request/limit` of a resource, beside a `main` with this `request/limit`.
     fn agent(resource: &str, main: &str, rest_of_pod: &str, ranges: &str, appetite: Appetite) -> String {
+        configured_agent("{}", resource, main, rest_of_pod, ranges, appetite)
+    }
+
+    fn configured_agent(
+        configured: &str,
+        resource: &str,
+        main: &str,
+        rest_of_pod: &str,
+        ranges: &str,
+        appetite: Appetite,
+    ) -> String {
         let mut pod: Value = yaml(rest_of_pod);
         pod["containers"] = json!([{"name": keys::AGENT_CONTAINER}, {"name": "main"}]);
         for (kind, amount) in ["requests", "limits"].into_iter().zip(main.split('/')).filter(|(_, it)| !it.is_empty()) {
             pod["containers"][1]["resources"][kind][resource] = amount.into();
         }
-        fit(&mut pod, &yaml::<Vec<_>>(&format!("[{ranges}]")), appetite);
+        let ranges: Vec<_> = yaml(&format!("[{ranges}]"));
+        fit(&mut pod, Sizing { configured: &yaml(configured), ranges: &ranges, admitted: None }, appetite);
         let stated = |kind: &str| pod["containers"][0]["resources"][kind][resource].as_str().unwrap_or_default();
         format!("{}/{}", stated("requests"), stated("limits"))
     }
@@ -269,10 +327,29 @@ mod tests {
             ("cpu", "0.1/100m", "50m/50m"),
             ("cpu", "0/2", "0/100m"),
             ("cpu", "0/0", "0/0"),
-            ("ephemeral-storage", "/1Gi", "/"),
+            ("ephemeral-storage", "/", "/"),
+            ("ephemeral-storage", "/1Gi", "128Mi/128Mi"),
         ] {
             assert_eq!(agent(resource, main, "{}", "", Appetite::Usual), expected, "{resource} {main}");
         }
+    }
+
+    #[test]
+    fn configured_figures_hold_as_far_as_the_pod_is_admitted_with_them() {
+        let (request, limit) = ("{requests: {memory: 80Mi}}", "{limits: {memory: 200Mi}}");
+        for (configured, main, ranges, expected) in [
+            ("{requests: {memory: 20Mi}, limits: {memory: 90Mi}}", "/", "", "20Mi/90Mi"),
+            (request, "/", "", "80Mi/"),
+            (request, "/1Gi", "", "80Mi/80Mi"),
+            (limit, "1Gi/", "", "200Mi/200Mi"),
+            ("{limits: {cpu: 1m}}", "/1Gi", "", "64Mi/64Mi"),
+            (limit, "/100Mi", "{type: Container, max: {memory: 100Mi}}", "100Mi/100Mi"),
+            (limit, "/128Mi", "{type: Pod, max: {memory: 256Mi}}", "32Mi/32Mi"),
+        ] {
+            let size = configured_agent(configured, "memory", main, "{}", ranges, Appetite::Usual);
+            assert_eq!(size, expected, "{configured} beside {main}, {ranges}");
+        }
+        assert_eq!(configured_agent(limit, "memory", "/1Gi", "{}", "", Appetite::Least), "0/0");
     }
 
     #[test]

@@ -13,7 +13,7 @@ use kube::core::ObjectMeta;
 use serde_json::Value;
 
 use super::{
-    agent_size::{self, Appetite},
+    agent_size::{self, Appetite, Sizing},
     gate,
     input_secret::InputSecret,
     job_input::{JobInput, Options},
@@ -76,7 +76,8 @@ pub fn job(input: &JobInput, options: &Options) -> serde_json::Result<Rendered> 
     // These two edits are made to the pod again when it is created, which is why they work on JSON.
     let mut job = serde_json::to_value(job)?;
     gate::close(&mut job["spec"]["template"]["spec"]);
-    agent_size::fit(&mut job["spec"]["template"]["spec"], &[], Appetite::Usual);
+    let sizing = Sizing { configured: &options.agent_resources, ranges: &[], admitted: None };
+    agent_size::fit(&mut job["spec"]["template"]["spec"], sizing, Appetite::Usual);
     Ok(Rendered { secret, job })
 }
 

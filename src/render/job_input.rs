@@ -1,5 +1,7 @@
 //! All that the Job of one attempt is made from.
 
+use k8s_openapi::api::core::v1::ResourceRequirements;
+
 use super::{agent::AgentImage, owner::Owner, report::Report};
 use crate::{
     api::{Command, Delivery, OutputSource, TaskSpec},
@@ -11,6 +13,8 @@ use crate::{
 pub struct Options {
     /// The image that holds the agent.
     pub agent: AgentImage,
+    /// The agent's requests and limits, as far as Baton is not to choose them.
+    pub agent_resources: ResourceRequirements,
     /// Whether pods get `TRACEPARENT`.
     pub traced: bool,
 }

@@ -3,6 +3,7 @@
 pub mod additions;
 pub mod agent;
 pub mod agent_size;
+pub mod agent_user;
 mod gate;
 mod input_secret;
 mod job;

@@ -37,6 +37,11 @@ spec:
             - operator
             - --lease={{ include "baton.name" . }}
             - --agent-pull-policy={{ .Values.image.pullPolicy }}
+            {{- range $kind, $amounts := (.Values.agent).resources }}
+            {{- range $resource, $amount := $amounts }}
+            - --agent-{{ $kind }}={{ $resource }}={{ $amount }}
+            {{- end }}
+            {{- end }}
             - --concurrency={{ int .Values.concurrency }}
             - --max-running-jobs={{ int .Values.maxRunningJobs }}
             - --log-format={{ .Values.log.format }}

@@ -20,6 +20,8 @@ operator='.[] | select(.kind == "Deployment").spec.template.spec.containers[0]'
   refused replicaCount render --set replicaCount=2
   refused /concurrency render --set concurrency=0
   refused /image/digest render --set image.digest=latest
+  refused /agent/resources/limits/memory render --set agent.resources.limits.memory=64MB
+  refused gpu render --set agent.resources.requests.gpu=1
   refused /log/level render --set log.level=loud
   refused /scope/namespaces/0 render --set 'scope.namespaces={Team A}'
   refused /dependencyKinds/0/plural render --set-json 'dependencyKinds=[{"group": "a", "kind": "B", "plural": "*"}]'
@@ -30,6 +32,7 @@ operator='.[] | select(.kind == "Deployment").spec.template.spec.containers[0]'
 @test "values become the operator's flags" {
   cat >"$BATS_TEST_TMPDIR/values.yaml" <<'YAML'
 maxRunningJobs: 1000000
+agent: {resources: {requests: {cpu: 0.05, memory: 32Mi}, limits: {memory: 128Mi}}}
 tracing: {endpoint: "http://collector:4318/a #b"}
 dependencyKinds: [{group: a.test, kind: Db, plural: dbs}, {group: "", kind: Pod, plural: pods}]
 scope:
@@ -43,6 +46,7 @@ scope:
 YAML
   flags=$(render -f "$BATS_TEST_TMPDIR/values.yaml" | jq -r "$operator.args[]")
   for flag in --max-running-jobs=1000000 '--otlp-endpoint=http://collector:4318/a #b' \
+    --agent-requests=cpu=0.05 --agent-requests=memory=32Mi --agent-limits=memory=128Mi \
     --dependency-kinds=a.test/Db=dbs,/Pod=pods '--namespace-selector=a=b,c in (d,e),f notin (g),h,!i'; do
     grep -Fx -- "$flag" <<<"$flags"
   done

@@ -19,7 +19,7 @@ pub fn of(manifest: &Manifest, live: Option<&Task>, agent_image: &str) -> serde_
     let run = live.map_or(0, |task| remote::status(task).run_number()) + 1;
     let claim =
         compiled.spec.workspace.as_ref().map(|it| it.claim_name.clone().unwrap_or_else(|| owner.claim_name(run)));
-    let options = Options { agent: AgentImage { image: agent_image.into(), pull_policy: None }, traced: false };
+    let options = Options { agent: AgentImage { image: agent_image.into(), pull_policy: None }, ..Options::default() };
     let report = Report { outcome: Outcome::Succeeded, commands: Default::default() };
     let mut jobs = Vec::new();
     for command in compiled.order.iter().map(|&index| &compiled.steps[index].command) {

@@ -21,7 +21,7 @@ pub use program::{Program, baton, baton_path, cluster, helm, kubectl, root, scra
 pub use serde_json::{Value, json};
 pub use task::{Task, assert_commands, condition, message, true_conditions};
 pub use wait::{eventually, eventually_some, patience};
-pub use webhook::Webhook;
+pub use webhook::{Webhook, containers_mut};
 
 /// Parses one YAML document.
 #[track_caller]

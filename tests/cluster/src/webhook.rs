@@ -51,6 +51,24 @@ impl Webhook {
         eventually("the webhook is called", || is_called(ns, resource));
         webhook
     }
+
+    /// The same, for a function that edits the object in place.
+    pub fn mutating(ns: &Namespace, resource: &str, edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
+        Self::start(ns, resource, move |object| {
+            let mut edited = object.clone();
+            edit(&mut edited);
+            json!(
+                ["metadata", "spec"].map(|it| json!({"op": "replace", "path": format!("/{it}"), "value": edited[it]}))
+            )
+        })
+    }
+}
+
+/// A pod's containers and init containers.
+pub fn containers_mut(pod: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let fields = pod["spec"].as_object_mut().into_iter().flatten();
+    let lists = fields.filter(|(field, _)| ["initContainers", "containers"].contains(&field.as_str()));
+    lists.filter_map(|(_, list)| list.as_array_mut()).flatten()
 }
 
 impl Drop for Webhook {

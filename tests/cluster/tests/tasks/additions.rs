@@ -63,6 +63,54 @@ fn a_quota_with_room_for_the_command_alone_lets_it_run() {
     ns.task("tight", spec).succeeds(1);
 }
 
+/// Gives each container the requests that it leaves out or sets to zero, as GKE Autopilot does.
+fn autopilot(ns: &Namespace) -> Webhook {
+    Webhook::mutating(ns, "pods", |pod| {
+        for container in containers_mut(pod) {
+            for (resource, default) in [("cpu", "500m"), ("memory", "2Gi"), ("ephemeral-storage", "1Gi")] {
+                let request = &mut container["resources"]["requests"][resource];
+                if request.is_null() || request == "0" {
+                    *request = default.into();
+                }
+            }
+        }
+    })
+}
+
+/// A Task that states no resources. Its pods are there to be looked at, and get no node.
+fn unscheduled_with_each_agent(ns: &Namespace) -> Task<'_> {
+    let mut task = ns.manifest("unscheduled", &with_each_agent("{}"));
+    task["spec"]["defaults"]["pod"]["nodeSelector"] = json!({"pool": "none"});
+    ns.put("tasks", &task);
+    ns.named("unscheduled")
+}
+
+/// The requests of each of the agent's containers in a pod.
+fn agent_requests(mut pod: Value) -> Vec<Value> {
+    let agents = containers_mut(&mut pod).filter(|container| text(&container["name"]).starts_with("baton-"));
+    agents.map(|agent| agent["resources"]["requests"].take()).collect()
+}
+
+#[test]
+fn the_agent_takes_none_of_the_requests_that_a_platform_fills_in() {
+    let ns = Namespace::new();
+    let _autopilot = autopilot(&ns);
+    let task = unscheduled_with_each_agent(&ns);
+    let small = json!({"cpu": "100m", "memory": "64Mi", "ephemeral-storage": "128Mi"});
+    for (command, agents) in [("wrapped", 1), ("pulled", 2), ("sidecar", 1)] {
+        assert_eq!(agent_requests(task.pod(command)), vec![small.clone(); agents], "{command}");
+    }
+}
+
+#[test]
+fn a_command_that_states_no_resources_stays_best_effort() {
+    let ns = Namespace::new();
+    let task = unscheduled_with_each_agent(&ns);
+    for command in ["wrapped", "pulled", "sidecar"] {
+        assert_eq!(task.pod(command)["status"]["qosClass"], "BestEffort", "{command}");
+    }
+}
+
 #[test]
 fn a_refusal_names_the_addition_that_caused_it_and_no_other() {
     let ns = Namespace::new();

@@ -25,4 +25,5 @@ mod scripts;
 mod secrecy;
 mod steering;
 mod tenants;
+mod user_ids;
 mod workspace;
