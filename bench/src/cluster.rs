@@ -123,7 +123,7 @@ impl Cluster {
         command.args(args).current_dir(root).stdin(Stdio::null());
         command.env("KUBECONFIG", self.folder.join("kubeconfig"));
         command.env("CLUSTER_DIR", &self.folder).env("CLUSTER_PORT", self.port.to_string());
-        // There is no kube-proxy, so a peer's webhook must be called at its pod's address.
+        // A peer's webhook is called at its pod's address, so that no call waits for kube-proxy's rules.
         let flags = env::var("CLUSTER_APISERVER_FLAGS").unwrap_or_default();
         command.env("CLUSTER_APISERVER_FLAGS", format!("--enable-aggregator-routing {flags}"));
         for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("HELM_KUBE")) {

@@ -2,13 +2,18 @@
 # The cluster as plain processes, in PID, mount and network namespaces of their own. It has no
 # route out, and stopping one process removes it all. Everything here runs as root.
 
+source "$root/hack/lib/provisioner.sh"
+
 node_ip=10.244.0.1
+service_range=10.96.0.0/16
 api_service_ip=10.96.0.1
+dns_ip=10.96.0.10
 
 spawn() { "$@" >"$state/log/$1.log" 2>&1 </dev/null & }
 init_pid() { pgrep -P "$(cat "$state/pid")"; }
 # A process id can be used again, so the process must also be at work in the cluster's folder.
 alive() { [[ -f $state/$1 && /proc/$(cat "$state/$1")/cwd -ef $state ]]; }
+on_node_network() { nsenter --target "$(init_pid)" --net "$@"; }
 
 # Like spawn, but starts the program again when it is killed.
 supervise() {
@@ -46,13 +51,13 @@ start_control_plane() {
   ip link add cni0 type bridge
   ip link set cni0 address 02:00:0a:f4:00:01 up
   ip address add $node_ip/16 dev cni0
-  # With the `kubernetes` Service's address on this host, pods reach the API without kube-proxy.
+  # With the `kubernetes` Service's address on this host, pods reach the API before kube-proxy is ready.
   ip address add $api_service_ip/32 dev lo
 
   mkdir etcd && mount -t tmpfs tmpfs etcd
   spawn etcd --data-dir etcd/data --quota-backend-bytes 8000000000
   supervise kube-apiserver --etcd-servers http://127.0.0.1:2379 --secure-port 443 \
-    --advertise-address $node_ip --service-cluster-ip-range 10.96.0.0/16 \
+    --advertise-address $node_ip --service-cluster-ip-range $service_range \
     --tls-cert-file api.crt --tls-private-key-file api.key --token-auth-file tokens.csv \
     --authorization-mode RBAC --allow-privileged \
     --enable-admission-plugins OwnerReferencesPermissionEnforcement \
@@ -114,7 +119,8 @@ oomScoreAdj: $(cat /proc/self/oom_score_adj)
 failSwapOn: false
 makeIPTablesUtilChains: false
 resolvConf: ""
-clusterDNS: [10.96.0.10]
+clusterDNS: [$dns_ip]
+clusterDomain: cluster.local
 maxPods: 250
 # Images cannot be pulled again, so a full disk must not collect them.
 imageGCHighThresholdPercent: 100
@@ -134,9 +140,46 @@ YAML
   supervise kubelet --config kubelet.yaml --kubeconfig kubeconfig --hostname-override node --node-ip $node_ip
 }
 
+# Every setting and rule here belongs to the cluster's own network namespace.
+start_services() {
+  ip route add $service_range dev cni0
+  sysctl -qw net.ipv4.ip_forward=1 net.ipv4.conf.{all,cni0}.send_redirects=0
+  # Not every kernel can filter on a bridge. With --masquerade-all none has to: a reply comes back through the node.
+  sysctl -qw --ignore net.bridge.bridge-nf-call-iptables=0
+  # The size of the connection table is the machine's, and 0 leaves it alone.
+  supervise kube-proxy --kubeconfig kubeconfig --hostname-override node --proxy-mode iptables --masquerade-all \
+    --conntrack-max-per-core 0 --oom-score-adj "$(cat /proc/self/oom_score_adj)" --iptables-sync-period 10m
+}
+
+start_dns() {
+  ip address add $dns_ip/32 dev lo
+  # With no route out, a name outside the cluster is answered at once: there is none.
+  cat >Corefile <<COREFILE
+cluster.local in-addr.arpa {
+  bind $dns_ip
+  errors
+  kubernetes {
+    kubeconfig $state/kubeconfig
+  }
+}
+. {
+  bind $dns_ip
+  template ANY ANY {
+    rcode NXDOMAIN
+  }
+}
+COREFILE
+  supervise coredns -conf Corefile
+}
+
 cluster_inside() {
   start_control_plane
-  [[ ${1:-} == --no-node ]] || start_node
+  if [[ ${1:-} != --no-node ]]; then
+    start_node
+    start_services
+    start_dns
+    start_provisioner
+  fi
   wait
 }
 
@@ -160,7 +203,11 @@ cluster_up() {
   fi
   trap 'say "the logs are in $state/log"' EXIT
   await kubectl get serviceaccount default
-  [[ ${1:-} == --no-node ]] || await kubectl wait node/node --for condition=Ready --timeout 0
+  if [[ ${1:-} != --no-node ]]; then
+    await kubectl wait node/node --for condition=Ready --timeout 0
+    await kubectl get storageclass standard
+    await on_node_network busybox nslookup kubernetes.default.svc.cluster.local $dns_ip
+  fi
   trap - EXIT
 }
 

@@ -19,7 +19,6 @@ spec:
     metadata:
       labels: {app: {{ .Release.Name }}-postgres}
     spec:
-      hostNetwork: {{ .Values.singleNode }}
       containers:
         - name: postgres
           image: {{ .Values.image }}

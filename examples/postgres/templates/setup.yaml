@@ -23,13 +23,7 @@ spec:
   params: {NAME: {{ quote .Release.Name }}, PGPORT: {{ quote .Values.port }}}
   defaults:
     image: {{ .Values.image }}
-    env:
-      - name: PGHOST
-        {{- if .Values.singleNode }}
-        valueFrom: {fieldRef: {fieldPath: status.hostIP}}
-        {{- else }}
-        value: {{ .Release.Name }}-postgres
-        {{- end }}
+    env: [{name: PGHOST, value: {{ .Release.Name }}-postgres}]
   commands:
     - name: password
       script: head -c 24 /dev/urandom | base64 > "$BATON_OUTPUTS/PGPASSWORD"

@@ -19,7 +19,8 @@ mirror() {
   rm -f bin/micromamba
 }
 
-install_client() { PATH=$PWD/bin CLUSTER_TOOLS=$PWD/tools RELEASE_MIRROR=file://$PWD/mirror "$root/hack/install" client; }
+install_from_mirror() { PATH=$PWD/bin CLUSTER_TOOLS=$PWD/tools RELEASE_MIRROR=file://$PWD/mirror "$root/hack/install" "$1"; }
+install_client() { install_from_mirror client; }
 
 @test "without micromamba, programs come from their makers' releases, once" {
   mirror
@@ -27,6 +28,23 @@ install_client() { PATH=$PWD/bin CLUSTER_TOOLS=$PWD/tools RELEASE_MIRROR=file://
   same "$(cat tools/bin/kubectl tools/bin/helm)" $'kubectl\nhelm'
   rm -r mirror
   install_client
+}
+
+@test "without micromamba, so do the cluster's programs" {
+  mirror
+  for program in kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy; do
+    cp "$kubectl" "${kubectl%/*}/$program"
+    cp "$kubectl.sha256" "${kubectl%/*}/$program.sha256"
+  done
+  coredns=$(sed -n 's/^coredns_version=//p' "$root/hack/install")
+  folder=mirror/github.com/coredns/coredns/releases/download/v$coredns archive=coredns_${coredns}_linux_$(debian_arch).tgz
+  install -D <(echo coredns) "$folder/coredns"
+  (cd "$folder" && tar -czf "$archive" coredns && sha256sum "$archive" >"$archive.sha256")
+  # These two come from the distribution.
+  install -D /dev/null tools/bin/containerd
+  install -D /dev/null tools/bin/etcd
+  CLUSTER_DIR=state CLUSTER_PROVIDER=native install_from_mirror cluster
+  same "$(cat tools/bin/kube-proxy tools/bin/coredns)" $'kubectl\ncoredns'
 }
 
 @test "a download that does not match its checksum is not installed" {

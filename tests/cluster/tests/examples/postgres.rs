@@ -2,20 +2,17 @@
 
 use std::thread;
 
-use baton_cluster_tests::{
-    Namespace, Program, assert_mentions, eventually, eventually_some, kubectl, name, patience, text,
-};
+use baton_cluster_tests::{Namespace, Program, assert_mentions, eventually, eventually_some, name, patience, text};
 
 use crate::{apply, load_images};
 
 struct Shop {
     ns: Namespace,
-    port: u16,
 }
 
 impl Shop {
     fn upgrade(&self, version: u32) -> Program {
-        let values = format!("singleNode=true,port={},version={version}", self.port);
+        let values = format!("version={version}");
         self.ns.helm(&["upgrade", "--install", "shop", "examples/postgres", "--set", &values])
     }
 
@@ -50,13 +47,6 @@ impl Shop {
     }
 }
 
-impl Drop for Shop {
-    fn drop(&mut self) {
-        let volumes = ["data", "backups"].map(|volume| format!("{}-shop-{volume}", self.ns.name));
-        kubectl(&["delete", "persistentvolumes", "--wait=false"]).args(volumes).output();
-    }
-}
-
 fn waiting(helm: Program) -> Program {
     helm.args(["--wait", &format!("--timeout={}s", 2 * patience().as_secs())])
 }
@@ -64,7 +54,7 @@ fn waiting(helm: Program) -> Program {
 #[test]
 fn the_shop_keeps_its_rows_through_every_step() {
     load_images();
-    let shop = Shop { ns: Namespace::new(), port: fastrand::u16(20_000..30_000) };
+    let shop = Shop { ns: Namespace::new() };
     let ns = &shop.ns;
     let (migrate, smoke_test) = (ns.named("shop-migrate"), ns.named("shop-smoke-test"));
 
@@ -108,11 +98,8 @@ fn the_shop_keeps_its_rows_through_every_step() {
 }
 
 #[test]
-fn the_chart_is_valid_for_a_full_cluster_too() {
+fn a_version_without_its_migration_is_refused() {
     let ns = Namespace::new();
-    let manifests = ns.helm(&["template", "shop", "examples/postgres"]).ok();
-    assert!(!manifests.contains("hostPath") && !manifests.contains("hostIP"));
-    ns.kubectl(&["apply", "--dry-run=server", "-f", "-"]).input(&manifests).ok();
     let unknown = ns.helm(&["template", "shop", "examples/postgres", "--set", "version=4"]).fails();
     assert_mentions(&unknown, &["version: there is no migrations/4.sql"]);
 }

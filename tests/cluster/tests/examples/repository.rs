@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use baton_cluster_tests::{Namespace, Program, api, assert_mentions, json, name, root, text, yaml};
+use baton_cluster_tests::{Namespace, json, name, root, text, yaml};
 
 use crate::load_images;
 
@@ -18,41 +18,48 @@ commands:
       git daemon --verbose --export-all --base-path=/tmp 2>&1 | while read -r _ line; do note "$line"; done
 "#;
 
+/// Ends once the Service leads to the server.
+const REACHABLE: &str = r#"
+commands:
+  - {name: try, image: "buildpack-deps:bookworm-scm", script: "until git ls-remote git://git/shop; do sleep 0.2; done"}
+"#;
+
+/// One more command for the example, which shows what it has left in its workspace.
+const UNPACK: &str = r#"
+name: unpack
+dependsOn: [package]
+image: busybox:1.35
+script: |
+  tar -xf source.tar
+  cat github-push/v1.0/file github-push/v1.0/event.json
+  echo
+  sha256sum < source.tar
+"#;
+
 #[test]
 fn an_event_is_cloned_at_its_commit_and_handled_once() {
     load_images();
     let ns = Namespace::new();
     let server = ns.task("git", SERVER);
     ns.ledger.wait("Ready to rumble");
-    let pod = ns.wait("pods", name(&server.pod("serve")), "have an address", |pod| pod["status"]["podIP"].is_string());
+    let service = json!({"selector": {"baton.run/task": server.name}, "ports": [{"port": 9418}]});
+    ns.put("services", &json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "git"}, "spec": service}));
+    ns.task("reachable", REACHABLE).succeeds(1);
 
     let payload = r#"{"message": "it's $(HOME) `id` $$ {{x}}"}"#;
     let mut event = yaml(&fs::read_to_string(root().join("examples/repository-event.yaml")).unwrap());
     let params = &mut event["spec"]["params"];
-    params["URL"] = format!("git://{}/shop", text(&pod["status"]["podIP"])).into();
+    params["URL"] = "git://git/shop".into();
     params["COMMIT"] = String::from_utf8(ns.ledger.read("commit")).unwrap().trim().into();
     params["PAYLOAD"] = payload.into();
-    // The cluster has no provisioner. The class keeps other tests' claims off this volume.
-    event["spec"]["workspace"]["storageClassName"] = ns.name.as_str().into();
-    let (volumes, workspace) = (api::path(None, "persistentvolumes"), ns.ledger.folder.join("workspace"));
-    let volume = json!({
-        "storageClassName": ns.name, "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"],
-        "hostPath": {"path": workspace, "type": "Directory"},
-    });
-    fs::create_dir(&workspace).unwrap();
-    api::create(&volumes, &json!({"metadata": {"name": ns.name}, "spec": volume}));
+    event["spec"]["commands"].as_array_mut().unwrap().push(yaml(UNPACK));
 
     ns.put("tasks", &event);
     let task = ns.named(name(&event));
     let commands = task.succeeds(1)["commands"].take();
-    api::delete(&format!("{volumes}/{}", ns.name), "Background");
     assert_eq!(commands["inspect"]["outputs"], json!({"version": "v1.0"}));
-    let archive = workspace.join("source.tar");
-    let unpack = |file: &str| Program::new("tar").args(["-xOf"]).args([&archive]).args([file]).ok();
-    assert_eq!(unpack("github-push/v1.0/file"), "first\n");
-    assert_eq!(unpack("github-push/v1.0/event.json"), payload);
-    let checksum = Program::new("sha256sum").args([&archive]).ok();
-    assert_mentions(&checksum, &[&format!("{}  /", commands["package"]["outputs"]["sha256"].as_str().unwrap())]);
+    let checksum = text(&commands["package"]["outputs"]["sha256"]);
+    assert_eq!(task.logs("unpack"), [format!("first\n{payload}\n{checksum}  -\n")]);
 
     event["spec"]["params"]["PAYLOAD"] = "delivered again".into();
     ns.put("tasks", &event);

@@ -1,37 +1,15 @@
-//! The shared volume. The cluster has no provisioner, so the volumes are made here.
+//! The shared volume.
 
 use baton_cluster_tests::*;
-
-/// A volume of a storage class that is named after the namespace.
-struct Volume(String);
-
-impl Volume {
-    fn new(ns: &Namespace, name: &str) -> Self {
-        let name = format!("{}-{name}", ns.name);
-        let spec = json!({
-            "storageClassName": ns.name, "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"],
-            "hostPath": {"path": ns.ledger.folder.join(&name), "type": "DirectoryOrCreate"},
-        });
-        api::create(&api::path(None, "persistentvolumes"), &json!({"metadata": {"name": name}, "spec": spec}));
-        Self(name)
-    }
-}
-
-impl Drop for Volume {
-    fn drop(&mut self) {
-        kubectl(&["delete", "persistentvolume", &self.0, "--wait=false"]).output();
-    }
-}
 
 #[test]
 fn an_existing_claim_is_shared_and_never_deleted() {
     let ns = Namespace::new();
-    let _volume = Volume::new(&ns, "a");
     let task = ns.task("shared", "
         workspace: {claimName: mine}
         commands: [{name: write, script: echo hello >/workspace/f}, {name: read, dependsOn: [write], script: note $(cat /workspace/f)}]");
     task.wait("name the claim", |status| text(&status["message"]).contains("mine"));
-    let spec = json!({"storageClassName": ns.name, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     api::create(
         &api::path(Some(&ns.name), "persistentvolumeclaims"),
         &json!({"metadata": {"name": "mine"}, "spec": spec}),
@@ -46,17 +24,13 @@ fn an_existing_claim_is_shared_and_never_deleted() {
 #[test]
 fn each_run_gets_a_claim_and_resume_keeps_it() {
     let ns = Namespace::new();
-    let _volumes = ["a", "b", "c"].map(|name| Volume::new(&ns, name));
     let task = ns.task(
         "fresh",
-        &format!(
-            "
-        workspace: {{size: 1Gi, storageClassName: {}}}
+        "
+        workspace: {size: 1Gi, storageClassName: standard}
         commands:
-          - {{name: write, script: echo $BATON_RUN >>/workspace/f}}
-          - {{name: read, dependsOn: [write], script: note $(cat /workspace/f); test $BATON_RUN != 1}}",
-            ns.name
-        ),
+          - {name: write, script: echo $BATON_RUN >>/workspace/f}
+          - {name: read, dependsOn: [write], script: note $(cat /workspace/f); test $BATON_RUN != 1}",
     );
     task.fails(1);
     task.request("resume", "a");
@@ -71,10 +45,8 @@ fn each_run_gets_a_claim_and_resume_keeps_it() {
 #[test]
 fn resume_keeps_nothing_that_wrote_to_a_claim_which_is_gone() {
     let ns = Namespace::new();
-    let _volumes = ["a", "b"].map(|name| Volume::new(&ns, name));
     let commands = "[{name: write, script: note}, {name: read, dependsOn: [write], script: test $BATON_RUN = 2}]";
-    let task = ns
-        .task("emptied", &format!("{{workspace: {{size: 1Gi, storageClassName: {}}}, commands: {commands}}}", ns.name));
+    let task = ns.task("emptied", &format!("{{workspace: {{size: 1Gi}}, commands: {commands}}}"));
     task.fails(1);
     ns.kubectl(&["delete", "jobs,persistentvolumeclaims", "--all", "--timeout=4m"]).ok();
     task.request("resume", "now");
