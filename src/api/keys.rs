@@ -20,6 +20,8 @@ pub const RUN: &str = "baton.run/run";
 pub const INDEX: &str = "baton.run/index";
 /// Label: the attempt's number, from 1.
 pub const ATTEMPT: &str = "baton.run/attempt";
+/// Label on a failed Job: why its failure does not fail the run.
+pub const TOLERATED: &str = "baton.run/tolerated";
 /// Label: what a private Secret or claim is for. See [`Role`].
 pub const ROLE: &str = "baton.run/role";
 /// Label: the name of the Task that published a Secret or ConfigMap.
@@ -66,6 +68,9 @@ pub const REQUEST_SKIP_CLEANUP: &str = "baton.run/skip-cleanup";
 /// Every request annotation.
 pub const REQUESTS: [&str; 6] =
     [REQUEST_RUN, REQUEST_RESUME, REQUEST_MARK_SUCCEEDED, REQUEST_CANCEL, REQUEST_APPROVE, REQUEST_SKIP_CLEANUP];
+/// Goes before a request's key to make a second key for it, which is never in git. A GitOps tool puts back the value
+/// of a key that is, and a request made under that key would be lost if the operator had not seen it yet.
+pub const LIVE_PREFIX: &str = "live.";
 
 /// Follows a Task's name in the name of its record.
 pub const RECORD_SUFFIX: &str = ".record.baton.run";
@@ -114,4 +119,14 @@ impl Role {
 /// Whether the container of this name is one that Baton adds for its agent.
 pub fn is_agent_container(name: &str) -> bool {
     [AGENT_CONTAINER, PULL_CONTAINER].contains(&name)
+}
+
+/// The live key of a request, such as `live.baton.run/run`.
+pub fn live(request: &str) -> String {
+    format!("{LIVE_PREFIX}{request}")
+}
+
+/// Whether this is a key under `baton.run/` or `live.baton.run/`.
+pub fn is_own(key: &str) -> bool {
+    key.strip_prefix(LIVE_PREFIX).unwrap_or(key).starts_with("baton.run/")
 }

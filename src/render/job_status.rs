@@ -45,6 +45,41 @@ impl From<Ending> for AttemptResult {
     }
 }
 
+/// Why a Job's failure does not fail its run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tolerated {
+    /// Another attempt follows.
+    Retried,
+    /// Nothing of the command ran, and the attempt gets another Job.
+    Replaced,
+    /// Its command has `allowFailure`.
+    AllowedToFail,
+}
+
+impl Tolerated {
+    /// The value of the label [`keys::TOLERATED`](crate::api::keys::TOLERATED).
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Retried => "Retried",
+            Self::Replaced => "Replaced",
+            Self::AllowedToFail => "AllowedToFail",
+        }
+    }
+
+    /// Adds itself to the message of a final status' `Failed`, which is what kubectl and Argo CD show.
+    pub fn explain_in(self, status: &mut JobStatus) {
+        let explanation = match self {
+            Self::Retried => "the command is retried in another Job",
+            Self::Replaced => "nothing ran, and another Job replaces this one",
+            Self::AllowedToFail => "the command is allowed to fail",
+        };
+        for failed in status.conditions.iter_mut().flatten().filter(|condition| condition.type_ == "Failed") {
+            let cause = failed.message.take().map(|message| message + "; ").unwrap_or_default();
+            failed.message = Some(cause + explanation);
+        }
+    }
+}
+
 /// The status of a Job that waits for whoever suspended it.
 pub fn suspended(now: Timestamp) -> JobStatus {
     let conditions = vec![condition("Suspended", "JobSuspended", "Job suspended", now)];
@@ -107,7 +142,8 @@ pub fn permit(status: &JobStatus) -> Option<Permit> {
 /// The result in a final status.
 pub fn result(status: &JobStatus) -> Option<AttemptResult> {
     let ending = match holding(status, "Failed") {
-        Some(failed) => ending_of(failed),
+        // The message of `Failed` may have an explanation added, and that of `FailureTarget` never has.
+        Some(failed) => ending_of(holding(status, "FailureTarget").unwrap_or(failed)),
         None => holding(status, "Complete").map(|_| Ending::SUCCEEDED)?,
     };
     let exited = holding(status, EXITED);
@@ -164,7 +200,8 @@ mod tests {
             AttemptResult { never_started: true, ..Ending::failed(Reason::ErrImagePull, "no image").into() },
         ];
         for written in results {
-            let status = finished(&written, Some(&given), at, at);
+            let mut status = finished(&written, Some(&given), at, at);
+            Tolerated::Retried.explain_in(&mut status);
             assert_eq!((result(&status), permit(&status)), (Some(written), Some(given.clone())));
         }
         assert_eq!(result(&permitted(&given, at)), None);

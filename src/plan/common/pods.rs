@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use super::calls;
 use crate::{
-    api::{Kind, Reason, TaskStatus},
+    api::{Kind, Reason, TaskStatus, keys},
     plan::{
         blocked::{Blocked, Wait},
         world::{AttemptId, ContainerState, JobView, PodView, STOP_DEADLINE, TrackedJob, World, Write},
     },
     render::{
         Owner,
-        job_status::{self, AttemptResult},
+        job_status::{self, AttemptResult, Tolerated},
     },
 };
 
@@ -112,8 +112,19 @@ pub fn job_status_patch(job: &JobView, status: &JobStatus) -> Value {
     json!({"metadata": {"uid": job.uid}, "status": status})
 }
 
-/// The write that puts an attempt's result into its Job's status.
-pub fn finish_job(name: &str, job: &JobView, result: &AttemptResult, now: Timestamp) -> Write {
-    let status = job_status::finished(result, job.permit.as_deref(), job.started_at.unwrap_or(now), now);
-    Write::JobStatus(name.into(), job_status_patch(job, &status))
+/// The write that puts an attempt's result into its Job's status. A Job's status takes labels too, so the same write
+/// marks a failure that is tolerated, and no alert sees that failure without its label.
+pub fn finish_job(
+    name: &str,
+    job: &JobView,
+    result: &AttemptResult,
+    tolerated: Option<Tolerated>,
+    now: Timestamp,
+) -> Write {
+    let mut status = job_status::finished(result, job.permit.as_deref(), job.started_at.unwrap_or(now), now);
+    let Some(tolerated) = tolerated else { return Write::JobStatus(name.into(), job_status_patch(job, &status)) };
+    tolerated.explain_in(&mut status);
+    let mut patch = job_status_patch(job, &status);
+    patch["metadata"]["labels"][keys::TOLERATED] = tolerated.as_str().into();
+    Write::JobStatus(name.into(), patch)
 }

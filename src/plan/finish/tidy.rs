@@ -50,7 +50,7 @@ fn close_job(name: &str, tracked: &TrackedJob, now: Timestamp) -> Option<Write> 
     }
     (job.managed && !tracked.is_running()).then(|| {
         let ending = Ending::failed(Reason::JobLost, "its run was given up before this attempt had ended");
-        pods::finish_job(name, job, &ending.into(), now)
+        pods::finish_job(name, job, &ending.into(), None, now)
     })
 }
 

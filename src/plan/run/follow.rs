@@ -25,7 +25,7 @@ use crate::{
     },
     render::{
         Data,
-        job_status::{self, AttemptResult},
+        job_status::{self, AttemptResult, Tolerated},
     },
 };
 
@@ -234,7 +234,8 @@ impl Follower<'_> {
         }
         match retry::after(self.attempt, self.attempts, &result) {
             FollowUp::Again(next) => {
-                self.record_in_job(&result)?;
+                let tolerated = if next.count < self.attempts.count { Tolerated::Replaced } else { Tolerated::Retried };
+                self.record_in_job(&result, Some(tolerated))?;
                 let (reason, why) = (result.ending.reason.unwrap_or(Reason::Error), result.ending.message);
                 let note = Some((Reason::BackOff, format!("will try again after {reason}: {why}")));
                 Ok(Followed::Retry { next, exit_code: result.exit_code, note })
@@ -279,7 +280,8 @@ impl Follower<'_> {
         if !result.never_started {
             result.ending = ending.clone();
         }
-        let is_in_job_status = self.record_in_job(&result)?;
+        let may_fail = ending.phase == CommandPhase::Failed && self.attempt.command.allow_failure;
+        let is_in_job_status = self.record_in_job(&result, may_fail.then_some(Tolerated::AllowedToFail))?;
         Ok(Followed::Over(LastAttempt {
             ending,
             exit_code: result.exit_code,
@@ -355,14 +357,14 @@ impl Follower<'_> {
     }
 
     /// Writes the result to the Job's status, since a pod's status can still change. False if there is no such Job.
-    fn record_in_job(&self, result: &AttemptResult) -> Result<bool, Blocked> {
+    fn record_in_job(&self, result: &AttemptResult, tolerated: Option<Tolerated>) -> Result<bool, Blocked> {
         if self.has_recorded_result() {
             return Ok(true);
         }
         let Some(job) = self.attempt.tracked.present_job().filter(|job| job.managed) else { return Ok(false) };
         let ending = Ending { message: fit::clean(&result.ending.message), ..result.ending.clone() };
         let result = AttemptResult { ending, ..result.clone() };
-        let write = pods::finish_job(self.job_name, job, &result, self.run.world.second());
+        let write = pods::finish_job(self.job_name, job, &result, tolerated, self.run.world.second());
         calls::write(self.run.world, "write the status of its Job", write).map(|()| true)
     }
 }
