@@ -113,8 +113,13 @@ pub fn fetched(command: &Command) -> impl Iterator<Item = Read> {
 
 /// All that a command reads: also what the kubelet fetches for its variables and volumes.
 pub fn all(command: &Command) -> BTreeSet<Read> {
+    fetched(command).chain(fetched_by_kubelet(command)).collect()
+}
+
+/// What the kubelet fetches for a command's variables and volumes.
+pub fn fetched_by_kubelet(command: &Command) -> BTreeSet<Read> {
     let settings = &command.settings;
-    let mut reads: BTreeSet<Read> = fetched(command).collect();
+    let mut reads = BTreeSet::new();
     let containers = settings.pod.init_containers.iter().chain(&settings.pod.sidecars);
     for value in settings.env.iter().chain(&settings.env_from).chain(containers).chain(settings.pod.spec.get("volumes"))
     {

@@ -1,5 +1,6 @@
 //! The `baton` command, as far as it goes without a cluster.
 
+mod deletion;
 mod errors;
 mod files;
 mod import;

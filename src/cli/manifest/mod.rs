@@ -1,6 +1,7 @@
 //! Manifests: read as kubectl reads them, and checked as the API server and the operator check them.
 
 mod between;
+mod deletion;
 mod files;
 mod param_names;
 mod report;
@@ -88,6 +89,7 @@ impl Manifests {
             report.findings.extend(findings.into_iter().map(|finding| (file, finding)));
         }
         report.findings.extend(between::check(&drafts));
+        report.findings.extend(deletion::check(&drafts, &others, namespace));
         report.blame_hard_spaces();
         let tasks = drafts.into_iter().filter_map(task::Draft::finish).collect();
         Ok(Self { tasks, total, others: others.len(), param_names: checker.param_names, report })

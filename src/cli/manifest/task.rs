@@ -64,6 +64,11 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// Its spec, if it has no errors.
+    pub fn compiled(&self) -> Option<&Compiled> {
+        self.valid.as_ref().map(|(_, compiled)| compiled)
+    }
+
     pub fn finish(self) -> Option<Manifest> {
         self.valid.map(|(object, compiled)| Manifest { id: self.id, object, compiled })
     }
@@ -141,6 +146,9 @@ impl Checker<'_> {
 fn annotation_warning(key: &str) -> Option<String> {
     if keys::HOOKS.contains(&key) {
         return Some(keys::HOOK_WARNING.into());
+    }
+    if let Some(plain) = key.strip_prefix(keys::LIVE_PREFIX).filter(|_| keys::is_own(key)) {
+        return Some(format!("is kept for requests that are made on the cluster; in a file, use {plain}"));
     }
     let name = key.strip_prefix("baton.run/").filter(|_| !keys::REQUESTS.contains(&key))?;
     let requests = keys::REQUESTS.iter().filter_map(|request| request.strip_prefix("baton.run/"));
