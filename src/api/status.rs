@@ -74,6 +74,9 @@ pub struct TaskStatus {
     /// changes no `generation`, so the conditions are out of date while one differs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_requests: Requests,
+    /// The same for `live.baton.run/run`, `resume` and `mark-succeeded`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed_live_requests: Requests,
     /// The value last acted on, for each request.
     #[serde(default, skip_serializing_if = "is_default")]
     pub handled_requests: Requests,

@@ -67,16 +67,17 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
 /// The value of `baton.run/approve` that approves these commands.
 fn annotation_value(task: &Task, run: u32, commands: &[String]) -> String {
     let status = remote::status(task);
-    let present = task.annotations().get(keys::REQUEST_APPROVE).map_or("", String::as_str);
+    let key = request::key_for(task, keys::REQUEST_APPROVE);
+    let present = task.annotations().get(&key).map_or("", String::as_str);
     // Others' approvals for this run stay, since the operator may not have seen them yet. One that it has seen and
     // not taken was made too early, and must not come into force with this one.
-    let is_unseen = !approvals::is_seen(status, present);
+    let is_unseen = !approvals::is_seen(status, &key, present);
     let stays = |command: &str| is_unseen || status.commands.get(command).is_some_and(|state| state.approved);
     let earlier = approvals::entries(present).filter(|(number, command)| *number == run && stays(command));
     let names: BTreeSet<&str> =
         earlier.map(|(_, command)| command).chain(commands.iter().map(String::as_str)).collect();
     let value = names.iter().map(|command| format!("{run}/{command}")).collect::<Vec<_>>().join(",");
-    if approvals::is_seen(status, &value) { format!("{value},{}", request::fresh_value()) } else { value }
+    if approvals::is_seen(status, &key, &value) { format!("{value},{}", request::fresh_value()) } else { value }
 }
 
 async fn chosen(args: &Args, cluster: &Cluster, task: &Task) -> Result<Vec<String>> {

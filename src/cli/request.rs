@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::{
     ResourceExt,
     api::{Patch, PatchParams},
@@ -22,6 +23,8 @@ use crate::{
 
 /// The name under which the API server notes this command's writes.
 pub const MANAGER: &str = "baton-cli";
+/// The field managers of Argo CD and Flux, which put back what they have applied.
+const SELF_HEALING_MANAGERS: [&str; 3] = ["argocd-controller", "kustomize-controller", "helm-controller"];
 /// How long a request without `--wait` waits for the operator to take note of it.
 const ACKNOWLEDGEMENT: Duration = Duration::from_secs(10);
 
@@ -187,8 +190,18 @@ pub async fn targets(selection: &Selection, cluster: &Cluster) -> Result<Vec<Tas
     Ok(order.sorted.iter().filter_map(|id| tasks.get(id).cloned()).collect())
 }
 
-/// Sets an annotation. With `is_exact`, only if the Task has not changed since it was read.
-pub async fn annotate(cluster: &Cluster, task: &Task, key: &str, value: &str, is_exact: bool) -> Result<Task> {
+/// The key to make a request under: the live one if a GitOps tool would put the plain one's value back.
+pub fn key_for(task: &Task, request: &str) -> String {
+    let is_self_healing =
+        |entry: &&ManagedFieldsEntry| SELF_HEALING_MANAGERS.contains(&entry.manager.as_deref().unwrap_or_default());
+    let mut owned = task.managed_fields().iter().filter(is_self_healing).filter_map(|entry| entry.fields_v1.as_ref());
+    let is_in_git = owned.any(|fields| fields.0["f:metadata"]["f:annotations"][format!("f:{request}")].is_object());
+    if is_in_git { keys::live(request) } else { request.to_owned() }
+}
+
+/// Makes a request. With `is_exact`, only if the Task has not changed since it was read.
+pub async fn annotate(cluster: &Cluster, task: &Task, request: &str, value: &str, is_exact: bool) -> Result<Task> {
+    let key = key_for(task, request);
     let mut patch = json!({"metadata": {"uid": task.uid(), "annotations": {key: value}}});
     if is_exact {
         patch["metadata"]["resourceVersion"] = json!(task.resource_version());

@@ -36,6 +36,8 @@ pub struct Memory {
     pub subscriptions_read_at: Option<u64>,
     /// When a status was last stored.
     pub stored_at: Timestamp,
+    /// When a reconcile first found the Task's record without the Task.
+    pub task_missing_since: Option<Timestamp>,
     /// How many reconciles in a row have failed.
     pub failures: u32,
     pub unconfirmed: Unconfirmed,

@@ -6,6 +6,7 @@ mod admission;
 mod api;
 pub mod cache;
 mod debounce;
+mod deleted_task;
 mod host;
 mod http;
 mod jobs;

@@ -13,6 +13,7 @@ use tracing::debug;
 use super::{
     api::{Api, Error, Failure, refusal_is_an_answer},
     debounce::Debouncer,
+    deleted_task,
     host::{Host, Report},
     jobs,
     memory::{Memory, Spec},
@@ -65,6 +66,7 @@ struct Version<'a> {
 }
 
 /// What all the plans of one reconcile share.
+#[derive(Default)]
 struct Knowledge {
     responses: Responses,
     entropy: [u8; 32],
@@ -84,7 +86,10 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
     pub async fn run(&self, memory: &mut Memory) -> Result<Outcome, Error> {
         self.confirm_earlier_writes().await?;
         let key = self.client.key;
-        let Some(task) = self.client.cache().store.task(key).cloned() else { return self.clean_up_orphans().await };
+        let Some(task) = self.client.cache().store.task(key).cloned() else {
+            self.clean_up_orphans().await?;
+            return self.remove_leftovers(memory).await;
+        };
         memory.focus_on(&task);
 
         let subscriptions_version = self.client.cache().subscriptions.version(key);
@@ -126,14 +131,39 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
     }
 
     /// For a Task that no longer exists: removes the finalizers from its pods, and deletes the Jobs that are left.
-    async fn clean_up_orphans(&self) -> Result<Outcome, Error> {
+    async fn clean_up_orphans(&self) -> Result<(), Error> {
         let key = self.client.key;
         let writes = plan::clean_up_orphans(self.client.cache().store.jobs(key));
         writes::make_last(&self.client, None, &writes).await?;
         let mut cache = self.client.cache();
         cache.subscribe(key, BTreeSet::new());
         cache.store.forget_all_deleted(key);
-        Ok(Outcome::default())
+        Ok(())
+    }
+
+    /// For a Task that no longer exists, though its record does: plans its deletion from that record, and reports it.
+    async fn remove_leftovers(&self, memory: &mut Memory) -> Result<Outcome, Error> {
+        if !self.client.cache().store.has_record(self.client.key) {
+            return Ok(Outcome::default());
+        }
+        let now = self.host.now();
+        let due = *memory.task_missing_since.get_or_insert(now) + deleted_task::GRACE;
+        if now < due {
+            return Ok(Outcome::again_at(due));
+        }
+        let Some((task, status)) = deleted_task::from_record(&self.client, now).await? else {
+            return Ok(Outcome::default());
+        };
+        let version = Version { task: &task, spec: &task.compile().map(Arc::new), status: &status };
+        let mut knowledge = Knowledge::default();
+        for _ in 0..MAX_PLANS {
+            if let Some(commit) = self.plan_and_call(version, &mut knowledge, now).await? {
+                let transition = Transition::between(&status, &status);
+                self.host.report(Report { task: &task, transition, events: commit.warnings });
+                return Ok(Outcome::default());
+            }
+        }
+        Ok(Outcome::again_at(now))
     }
 
     /// `None` if it had to stop early: after too many plans, or because the Task of this UID is gone.

@@ -60,7 +60,7 @@ pub async fn get_record(client: &TaskClient<'_, impl Api>) -> Result<Result<Reco
 
 /// Saves the record, also if its Secret has been changed or deleted since it was read.
 pub async fn save_record(client: &TaskClient<'_, impl Api>, mut record: Record) -> Result<Record, Error> {
-    let meta = match put_record(client, &record).await {
+    let meta = match put_record(client, &mut record).await {
         Err(error) if record.meta.is_some() && matches!(error.failure, Failure::Conflict | Failure::NotFound) => {
             record.meta = match get_record(client).await? {
                 Ok(other) => other.meta,
@@ -68,7 +68,7 @@ pub async fn save_record(client: &TaskClient<'_, impl Api>, mut record: Record) 
                 Err(Unusable::Missing) => None,
                 Err(Unusable::Foreign) => return Err(error),
             };
-            put_record(client, &record).await?
+            put_record(client, &mut record).await?
         }
         saved => saved?,
     };
@@ -77,7 +77,8 @@ pub async fn save_record(client: &TaskClient<'_, impl Api>, mut record: Record) 
     Ok(record)
 }
 
-async fn put_record(client: &TaskClient<'_, impl Api>, record: &Record) -> Result<ObjectMeta, Error> {
+async fn put_record(client: &TaskClient<'_, impl Api>, record: &mut Record) -> Result<ObjectMeta, Error> {
+    record.secret_uid = record.meta.as_ref().and_then(|meta| meta.uid.clone());
     let action = || format!("encode the record of Task {}", client.key);
     let secret = record.to_secret().map_err(|error| Error::new(action(), Failure::Unsure(error.to_string())))?;
     put(client, &secret).await

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ObjectReference;
-use kube::runtime::events::{self, EventType, Recorder, Reporter};
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1 as events},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::{api::PostParams, core::ObjectMeta, runtime::events::Reporter};
 use tokio::sync::mpsc;
 use tracing::{debug, info, warn};
 
@@ -114,27 +117,42 @@ impl RealHost {
 }
 
 impl QueuedEvent {
-    /// Creates the Event. One that fails is lost, but the status says the same.
+    /// Creates the Event. One that fails is lost, but the log says the same.
     pub async fn send(self, client: &kube::Client, reporter: &Reporter) {
+        let mut created = self.create_in(&self.task.namespace, client, reporter).await;
+        // A namespace that is being deleted takes no Event, so that one goes to the operator's own.
+        if created.is_err() && self.event.outlives_namespace() {
+            created = self.create_in(client.default_namespace(), client, reporter).await;
+        }
+        if let Err(error) = created {
+            debug!("cannot create an Event about Task {}: {error}", self.task);
+        }
+    }
+
+    /// kube's recorder is of no use here: it merges the Events of one reason, and knows only the object's namespace.
+    async fn create_in(&self, namespace: &str, client: &kube::Client, reporter: &Reporter) -> kube::Result<()> {
         let task = ObjectReference {
             api_version: Some(Kind::TASK.api_version.into()),
             kind: Some(Kind::TASK.name.into()),
             namespace: Some(self.task.namespace.to_string()),
             name: Some(self.task.name.to_string()),
-            uid: Some(self.uid),
+            uid: Some(self.uid.clone()),
             ..ObjectReference::default()
         };
+        let now = k8s_openapi::jiff::Timestamp::now();
+        let name = format!("{}.{:x}", self.task.name, now.as_nanosecond());
         let event = events::Event {
-            type_: if self.event.warning { EventType::Warning } else { EventType::Normal },
-            reason: self.event.reason,
-            note: Some(self.event.message),
-            action: "Reconcile".into(),
-            secondary: None,
+            metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
+            event_time: Some(MicroTime(now)),
+            type_: Some(if self.event.warning { "Warning" } else { "Normal" }.into()),
+            reason: Some(self.event.reason.clone()),
+            note: Some(self.event.message.clone()),
+            action: Some("Reconcile".into()),
+            regarding: Some(task),
+            reporting_controller: Some(reporter.controller.clone()),
+            reporting_instance: reporter.instance.clone(),
+            ..events::Event::default()
         };
-        // A recorder merges the Events that have the same reason, and keeps only the first message. Each of these
-        // names another run or command, so each gets a new recorder.
-        if let Err(error) = Recorder::new(client.clone(), reporter.clone()).publish(&event, &task).await {
-            debug!("cannot create an Event about Task {}: {error}", self.task);
-        }
+        kube::Api::namespaced(client.clone(), namespace).create(&PostParams::default(), &event).await.map(drop)
     }
 }

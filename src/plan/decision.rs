@@ -27,7 +27,7 @@ pub enum Decision<'a> {
     /// The spec has a new generation.
     SpecEdited,
     /// These requests are on the Task, and the values with these digests count as seen.
-    RequestsSeen { present: Requests, digests: Vec<String> },
+    RequestsSeen { present: Box<Requests>, live: Box<Requests>, digests: Vec<String> },
     /// The schedule with this digest is next due at this time. Without a schedule, both are empty.
     Scheduled { digest: String, next_run_at: Option<Timestamp> },
     /// A status of format 1 gets the digests that it lacks, if this is the spec of its latest run.
@@ -90,6 +90,10 @@ pub enum Decision<'a> {
     DeletionSeen,
     /// This part of the cleanup could not be done.
     CleanupIncomplete(String),
+    /// These `Delete` commands are skipped on request.
+    CleanupSkipped(String),
+    /// The objects of a Task that went without its finalizer have been deleted.
+    LeftoversRemoved,
     /// The finalizer can be removed.
     CleanupOver,
 }
@@ -172,7 +176,9 @@ impl Decision<'_> {
 
             // Until the record is saved, a backup would lack it or not know that it can carry on.
             Self::RecordReplaced(_) | Self::RunIdle(_) => Urgency::Now,
-            Self::CleanupIncomplete(_) | Self::CleanupOver => Urgency::Now,
+            Self::CleanupIncomplete(_) | Self::CleanupSkipped(_) | Self::LeftoversRemoved | Self::CleanupOver => {
+                Urgency::Now
+            }
 
             // Nothing acts on these before one of the decisions above is stored along with them.
             Self::FirstSeen

@@ -12,6 +12,7 @@ mod costly_specs;
 mod crashes;
 mod dependencies;
 mod edits;
+mod gitops;
 mod graphs;
 mod growth;
 mod handlers;

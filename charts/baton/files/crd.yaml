@@ -7528,6 +7528,25 @@ spec:
                   has seen the Task.
                 format: int64
                 type: integer
+              observedLiveRequests:
+                description: The same for `live.baton.run/run`, `resume` and `mark-succeeded`.
+                properties:
+                  approve:
+                    description: Of `baton.run/approve`.
+                    type: string
+                  cancel:
+                    description: Of `baton.run/cancel`.
+                    type: string
+                  mark-succeeded:
+                    description: Of `baton.run/mark-succeeded`.
+                    type: string
+                  resume:
+                    description: Of `baton.run/resume`.
+                    type: string
+                  run:
+                    description: Of `baton.run/run`.
+                    type: string
+                type: object
               observedRequests:
                 description: >-
                   The values of `baton.run/run`, `resume` and `mark-succeeded` that this status

@@ -18,6 +18,14 @@
 {{- end }}
 {{- end }}
 
+{{- /* In the operator's own namespace. It has the Events that a namespace which is being deleted cannot take. */}}
+{{- define "baton.homeRules" -}}
+{{ include "baton.leaseRules" . }}
+{{- if .Values.scope.namespaces }}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- end }}
+{{- end }}
+
 {{- define "baton.leaseRules" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "baton.name" . }}], verbs: [get, update]}
@@ -27,4 +35,4 @@ apiVersion: v1
 kind: ServiceAccount
 {{ include "baton.metadata" (dict "root" . "namespace" .Release.Namespace "annotations" .Values.serviceAccount.annotations) }}
 {{- include "baton.grantInScope" (dict "root" . "rules" (include "baton.operatorRules" .)) }}
-{{- include "baton.grant" (dict "root" . "suffix" "lease" "namespace" .Release.Namespace "rules" (include "baton.leaseRules" .)) }}
+{{- include "baton.grant" (dict "root" . "suffix" "lease" "namespace" .Release.Namespace "rules" (include "baton.homeRules" .)) }}

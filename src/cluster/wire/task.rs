@@ -41,7 +41,7 @@ impl Task {
     /// Its view. What has not changed since `earlier` is shared with that.
     pub fn view(self, earlier: Option<&TaskView>) -> TaskView {
         let (version, mut meta) = (self.metadata.version(), self.metadata);
-        meta.annotations.retain(|key, _| key.starts_with("baton.run/") || keys::HOOKS.contains(&key.as_str()));
+        meta.annotations.retain(|key, _| keys::is_own(key) || keys::HOOKS.contains(&key.as_str()));
         let text = |json: Option<Box<RawValue>>| {
             Arc::<RawValue>::from(json.or_else(|| RawValue::from_string("{}".into()).ok()).unwrap_or_default())
         };

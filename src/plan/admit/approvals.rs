@@ -12,9 +12,9 @@ use crate::{
 /// How many values a Task remembers, so that one which a GitOps tool puts back is not taken for new.
 const REMEMBERED: usize = 20;
 
-/// Whether the operator has judged this value, so that setting it again has no effect.
-pub fn is_seen(status: &TaskStatus, value: &str) -> bool {
-    status.journal.seen_approvals.contains(&requests::digest_of(keys::REQUEST_APPROVE, value.trim()))
+/// Whether the operator has judged this value of the plain or the live key, so that setting it again has no effect.
+pub fn is_seen(status: &TaskStatus, key: &str, value: &str) -> bool {
+    status.journal.seen_approvals.contains(&requests::digest_of(key, value.trim()))
 }
 
 /// The runs and commands that a value names.
@@ -25,7 +25,7 @@ pub fn entries(value: &str) -> impl Iterator<Item = (u32, &str)> {
     })
 }
 
-/// What the annotation approves.
+/// What the annotations approve.
 pub(in crate::plan) fn judge<'w>(world: &World<'w>, status: &TaskStatus) -> Approvals<'w> {
     let due = due_run(world, status);
     let is_for_due_run = |approval: &DueApproval| {
@@ -34,28 +34,39 @@ pub(in crate::plan) fn judge<'w>(world: &World<'w>, status: &TaskStatus) -> Appr
     let for_due_run = status.journal.due_approval.clone().filter(is_for_due_run);
     let mut approvals = Approvals { for_due_run, ..Approvals::default() };
 
-    // Removing the annotation forgets its values, so the same one can be set again.
-    let Some(value) = world.annotation(keys::REQUEST_APPROVE).filter(|value| !value.is_empty()) else {
-        return approvals;
-    };
-    let value_digest = requests::digest_of(keys::REQUEST_APPROVE, value);
-    approvals.seen = requests::most_recent(&status.journal.seen_approvals, vec![value_digest], REMEMBERED);
-    if is_seen(status, value) {
-        return approvals;
-    }
+    let present = requests::under_both_keys(&world.task.annotations, keys::REQUEST_APPROVE);
+    let present: Vec<(&str, &str)> =
+        present.map(|(key, value)| (key.as_str(), value.trim())).filter(|(_, value)| !value.is_empty()).collect();
+    // Removing the annotation forgets its values, so the same one can be set again. No tool puts back a live value.
+    let has_plain_key = present.iter().any(|(key, _)| *key == keys::REQUEST_APPROVE);
+    let earlier = if has_plain_key { &status.journal.seen_approvals[..] } else { &[] };
+    let digests = present.iter().map(|(key, value)| requests::digest_of(key, value)).collect();
+    approvals.seen = requests::most_recent(earlier, digests, REMEMBERED);
+
+    let new_values = present.into_iter().filter(|(key, value)| !is_seen(status, key, value));
+    new_values.fold(approvals, |approvals, (_, value)| with_value(approvals, value, status, due.as_ref()))
+}
+
+/// Adds what a new value approves.
+fn with_value<'w>(
+    mut approvals: Approvals<'w>,
+    value: &'w str,
+    status: &TaskStatus,
+    due: Option<&DueApproval>,
+) -> Approvals<'w> {
     let mut approves_any = false;
     for (run, command) in entries(value) {
         if status.active_run().is_some_and(|active| active.number == run) {
             approvals.for_active_run.push(command);
             approves_any = true;
-        } else if let Some(due) = due.as_ref().filter(|due| due.run == run) {
+        } else if let Some(due) = due.filter(|due| due.run == run) {
             approvals.for_due_run.get_or_insert_with(|| due.clone()).commands.insert(command.into());
             approves_any = true;
         } else if run > status.run_number() {
             approvals.premature.push(format!("{run}/{command}"));
         }
     }
-    approvals.handled = approves_any.then(|| digest::shown(value));
+    approvals.handled = approves_any.then(|| digest::shown(value)).or(approvals.handled);
     approvals
 }
 

@@ -91,7 +91,8 @@ fn see_requests(world: &World, draft: &mut Draft) -> Requests {
     let annotations = &world.task.annotations;
     let new = requests::unseen(draft.status(), annotations);
     let digests = requests::seen_with(draft.status(), annotations);
-    draft.apply(Decision::RequestsSeen { present: requests::present(annotations), digests });
+    let (present, live) = (requests::present(annotations).into(), requests::present_live(annotations).into());
+    draft.apply(Decision::RequestsSeen { present, live, digests });
     new
 }
 

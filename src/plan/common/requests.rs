@@ -2,6 +2,8 @@
 //!
 //! Each value is acted on once. The status remembers a digest of each value that it has seen, so one that a GitOps
 //! tool puts back is not taken for a new request.
+//!
+//! Each request has a second, live key: see [`keys::LIVE_PREFIX`].
 
 use std::collections::BTreeMap;
 
@@ -17,28 +19,47 @@ const REQUESTS_FOR_A_RUN: [&str; 3] = [keys::REQUEST_RUN, keys::REQUEST_RESUME, 
 
 type Annotations = BTreeMap<String, String>;
 
-/// The requests for a run that are on a Task.
+/// The requests for a run that are on a Task under their plain keys.
 pub(in crate::plan) fn present(annotations: &Annotations) -> Requests {
-    matching(annotations, |_, _| true)
+    matching(annotations, "", |_, _| true)
 }
 
-/// The requests for a run that the status has not seen yet.
+/// The requests for a run that are on a Task under their live keys.
+pub(in crate::plan) fn present_live(annotations: &Annotations) -> Requests {
+    matching(annotations, keys::LIVE_PREFIX, |_, _| true)
+}
+
+/// The requests for a run that the status has not seen yet, under either key.
 pub fn unseen(status: &TaskStatus, annotations: &Annotations) -> Requests {
-    matching(annotations, |key, value| !status.journal.seen_requests.contains(&digest_of(key, value)))
+    let is_unseen = |key: &str, value: &str| !status.journal.seen_requests.contains(&digest_of(key, value));
+    merged(&matching(annotations, "", is_unseen), &matching(annotations, keys::LIVE_PREFIX, is_unseen))
 }
 
-fn matching(annotations: &Annotations, is_wanted: impl Fn(&str, &str) -> bool) -> Requests {
-    let [run, resume, mark_succeeded] = REQUESTS_FOR_A_RUN.map(|key| {
-        let value = annotations.get(key).filter(|value| !value.is_empty() && is_wanted(key, value))?;
-        Some(digest::shown(value))
+fn matching(annotations: &Annotations, prefix: &str, is_wanted: impl Fn(&str, &str) -> bool) -> Requests {
+    let [run, resume, mark_succeeded] = REQUESTS_FOR_A_RUN.map(|request| {
+        let (key, value) = find(annotations, prefix, request)?;
+        (!value.is_empty() && is_wanted(key, value)).then(|| digest::shown(value))
     });
     Requests { run, resume, mark_succeeded, ..Requests::default() }
 }
 
+/// The annotation whose key is this prefix and this request.
+fn find<'a>(annotations: &'a Annotations, prefix: &str, request: &str) -> Option<(&'a String, &'a String)> {
+    annotations.iter().find(|(key, _)| key.strip_prefix(prefix) == Some(request))
+}
+
+/// The annotations of one request: the plain one, and then the live one.
+pub(in crate::plan) fn under_both_keys<'a>(
+    annotations: &'a Annotations,
+    request: &str,
+) -> impl Iterator<Item = (&'a String, &'a String)> {
+    ["", keys::LIVE_PREFIX].map(|prefix| find(annotations, prefix, request)).into_iter().flatten()
+}
+
 /// The digests to remember once the requests that are on the Task count as seen.
 pub(in crate::plan) fn seen_with(status: &TaskStatus, annotations: &Annotations) -> Vec<String> {
-    let present = REQUESTS_FOR_A_RUN.iter().filter_map(|key| Some(digest_of(key, annotations.get(*key)?)));
-    most_recent(&status.journal.seen_requests, present.collect(), REMEMBERED)
+    let present = REQUESTS_FOR_A_RUN.iter().flat_map(|request| under_both_keys(annotations, request));
+    most_recent(&status.journal.seen_requests, present.map(|(key, value)| digest_of(key, value)).collect(), REMEMBERED)
 }
 
 /// `earlier` with `latest` moved or added to its end, cut to the last `limit`.
@@ -68,10 +89,10 @@ pub fn merged(older: &Requests, newer: &Requests) -> Requests {
 
 /// Whether `baton.run/cancel` names this run.
 pub(in crate::plan) fn cancels(world: &World, run: u32) -> bool {
-    world.annotation(keys::REQUEST_CANCEL).is_some_and(|value| value.parse() == Ok(run))
+    under_both_keys(&world.task.annotations, keys::REQUEST_CANCEL).any(|(_, value)| value.trim().parse() == Ok(run))
 }
 
 /// Whether `baton.run/skip-cleanup` is set.
 pub(in crate::plan) fn skips_cleanup(world: &World) -> bool {
-    world.annotation(keys::REQUEST_SKIP_CLEANUP) == Some("true")
+    under_both_keys(&world.task.annotations, keys::REQUEST_SKIP_CLEANUP).any(|(_, value)| value.trim() == "true")
 }

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     admit,
     blocked::{Blocked, Requeue, Wait},
-    common::{calls, pods},
+    common::{calls, pods, requests},
     decision::Decision,
     finish,
     start::{self, new_run},
@@ -25,6 +25,8 @@ enum Runs {
     Unfinished,
     /// Nothing is left to run.
     Over,
+    /// These `Delete` commands are skipped on request.
+    Skipped(String),
     /// Nothing more will run, and this is left undone.
     Incomplete(String),
 }
@@ -32,11 +34,15 @@ enum Runs {
 /// Takes the deletion one step on.
 pub fn reconcile(world: &World, draft: &mut Draft, deleted_at: Timestamp) -> Result<(), Blocked> {
     if !world.task.has_finalizer() {
-        return Ok(());
+        return remove_leftovers(world, draft);
     }
     draft.apply(Decision::DeletionSeen);
     // Nothing can be created in a namespace that is being deleted, and Kubernetes removes what is there.
     if is_namespace_deleted(world, draft)? {
+        if let Some(commands) = cleanup::unfinished(world, draft.status())? {
+            let why = format!("namespace {} is being deleted, and nothing can start in it", world.namespace());
+            draft.apply(Decision::CleanupIncomplete(did_not_finish(&commands, &why)));
+        }
         draft.apply(Decision::CleanupOver);
         return Ok(());
     }
@@ -48,9 +54,10 @@ pub fn reconcile(world: &World, draft: &mut Draft, deleted_at: Timestamp) -> Res
     let undone = match finish_runs(world, draft, deleted_at, is_overdue) {
         Ok(Runs::Unfinished) => return Ok(()),
         Ok(Runs::Over) => None,
-        Ok(Runs::Incomplete(undone)) => Some(undone),
+        Ok(Runs::Skipped(commands)) => Some(Decision::CleanupSkipped(commands)),
+        Ok(Runs::Incomplete(undone)) => Some(Decision::CleanupIncomplete(undone)),
         Err(Blocked::Waits(wait)) if is_overdue => {
-            Some(format!("deletionTimeout ({timeout:#}) passed: {}", wait.message))
+            Some(Decision::CleanupIncomplete(format!("deletionTimeout ({timeout:#}) passed: {}", wait.message)))
         }
         Err(blocked) => return Err(blocked),
     };
@@ -58,9 +65,32 @@ pub fn reconcile(world: &World, draft: &mut Draft, deleted_at: Timestamp) -> Res
         Err(Blocked::Waits(wait)) if is_overdue => draft.apply(Decision::CleanupIncomplete(wait.message)),
         deleted => deleted?,
     }
-    undone.into_iter().for_each(|undone| draft.apply(Decision::CleanupIncomplete(undone)));
+    undone.into_iter().for_each(|undone| draft.apply(undone));
     draft.apply(Decision::CleanupOver);
     Ok(())
+}
+
+/// For a Task that was deleted while it had no finalizer, and is known only from its record. Its `Delete` commands
+/// cannot run, because anyone who can write Secrets can write a record.
+fn remove_leftovers(world: &World, draft: &mut Draft) -> Result<(), Blocked> {
+    // Kubernetes removes what is there, and a Task that had its finalizer has been reported already.
+    if !is_namespace_deleted(world, draft)? {
+        let unfinished = cleanup::unfinished(world, draft.status())?;
+        match objects::delete_all(world, &world.owner(draft.status())) {
+            Ok(()) => draft.apply(Decision::LeftoversRemoved),
+            Err(Blocked::Waits(wait)) => draft.apply(Decision::CleanupIncomplete(wait.message)),
+            Err(needs) => return Err(needs),
+        }
+        if let Some(commands) = unfinished {
+            draft.apply(Decision::CleanupIncomplete(did_not_finish(&commands, "the Task had lost its finalizer")));
+        }
+    }
+    draft.apply(Decision::CleanupOver);
+    Ok(())
+}
+
+fn did_not_finish(commands: &str, why: &str) -> String {
+    format!("{commands} did not finish, because {why}")
 }
 
 /// A namespace that the operator may not read counts as not deleted.
@@ -111,7 +141,10 @@ fn start_cleanup(world: &World, draft: &mut Draft, deleted_at: Timestamp, is_ove
     let cleanup = cleanup::find(world, draft.status())?;
     let may_start = pods::require_stopped(world, &world.owner(draft.status()))
         .and_then(|()| dependents::require_deleted_first(world, deleted_at));
-    let Some((spec, record)) = cleanup else { return Ok(may_start.map(|()| Runs::Over)?) };
+    let Some((spec, record)) = cleanup else {
+        may_start?;
+        return without_cleanup(world, draft.status());
+    };
     if is_overdue {
         let why = may_start.err().map(|wait| format!(": {}", wait.message)).unwrap_or_default();
         return Err(Wait::new(Reason::Deleting, format!("no Delete command ran{why}")).into());
@@ -120,6 +153,15 @@ fn start_cleanup(world: &World, draft: &mut Draft, deleted_at: Timestamp, is_ove
     let ticket = start::acquire_lock(world, draft, spec)?;
     start::begin(world, draft, new_run::cleanup(world, draft.status(), spec, record, ticket)?)?;
     Ok(Runs::Unfinished)
+}
+
+/// What it means that no run of the `Delete` commands starts.
+fn without_cleanup(world: &World, status: &TaskStatus) -> Result<Runs, Blocked> {
+    Ok(match cleanup::unfinished(world, status)? {
+        None => Runs::Over,
+        Some(commands) if requests::skips_cleanup(world) => Runs::Skipped(commands),
+        Some(commands) => Runs::Incomplete(did_not_finish(&commands, "the spec is invalid and the record is lost")),
+    })
 }
 
 fn describe_unfinished(status: &TaskStatus) -> String {

@@ -30,7 +30,8 @@ pub fn decide(run: &ActiveRun, status: &TaskStatus) -> Checkpoint {
     let (world, is_idle) = (run.world, is_idle(run));
     let copy = || Box::new(run.record.clone());
     let has_every_result = world.has_record && count_ended(status) == run.record.ended;
-    if has_every_result && (run.record.idle || !is_idle) {
+    // A new record is saved once more, since only an original one is removed if its Task goes without a cleanup.
+    if has_every_result && run.record.is_original() && (run.record.idle || !is_idle) {
         return Checkpoint::NotNeeded;
     }
     if is_idle {

@@ -48,8 +48,8 @@ impl Changes {
             }
             Decision::Restored(saved) => restore(world, status, saved),
             Decision::SpecEdited => status.journal.changed_at = Some(world.now),
-            Decision::RequestsSeen { present, digests } => {
-                status.observed_requests = present;
+            Decision::RequestsSeen { present, live, digests } => {
+                (status.observed_requests, status.observed_live_requests) = (*present, *live);
                 status.journal.seen_requests = digests;
             }
             Decision::Scheduled { digest, next_run_at } => {
@@ -105,6 +105,8 @@ impl Changes {
 
             Decision::DeletionSeen => (status.pending, status.next_run_at) = (None, None),
             Decision::CleanupIncomplete(undone) => self.warnings.push(Event::cleanup_incomplete(undone)),
+            Decision::CleanupSkipped(commands) => self.warnings.push(Event::cleanup_skipped(&commands)),
+            Decision::LeftoversRemoved => self.warnings.push(Event::leftovers_removed()),
             Decision::CleanupOver => self.is_cleanup_over = true,
         }
     }

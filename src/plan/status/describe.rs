@@ -12,7 +12,9 @@ impl fmt::Display for Decision<'_> {
             Self::Restored(Some(_)) => write!(f, "the Task was restored, and takes the status from its record"),
             Self::Restored(None) => write!(f, "the Task was restored, and keeps its status"),
             Self::SpecEdited => write!(f, "the spec has a new generation"),
-            Self::RequestsSeen { present, .. } => write!(f, "the request annotations are now {present:?}"),
+            Self::RequestsSeen { present, live, .. } => {
+                write!(f, "the request annotations are now {present:?}, and the live ones {live:?}")
+            }
             Self::Scheduled { next_run_at: Some(at), .. } => write!(f, "the next scheduled time is {at}"),
             Self::Scheduled { next_run_at: None, .. } => write!(f, "no time is scheduled"),
             Self::DigestsCompleted(_) => write!(f, "the status gets the digests that its format lacked"),
@@ -54,6 +56,8 @@ impl fmt::Display for Decision<'_> {
             }
             Self::DeletionSeen => write!(f, "no run is due or scheduled, because the Task is being deleted"),
             Self::CleanupIncomplete(undone) => write!(f, "the cleanup is incomplete: {undone}"),
+            Self::CleanupSkipped(commands) => write!(f, "these Delete commands are skipped: {commands}"),
+            Self::LeftoversRemoved => write!(f, "the objects that the Task left behind are deleted"),
             Self::CleanupOver => write!(f, "the finalizer is removed, because no cleanup is left to do"),
         }
     }

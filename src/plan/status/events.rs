@@ -5,6 +5,7 @@ use crate::api::{CommandPhase, CommandStatus, Outcome, Reason, Run, TaskStatus, 
 
 /// More than this many failures at once are left to the status.
 const MOST_FAILURES: usize = 5;
+const CLEANUP_INCOMPLETE: &str = "CleanupIncomplete";
 
 /// An Event about a Task.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +47,22 @@ impl Event {
     }
 
     pub(super) fn cleanup_incomplete(undone: String) -> Self {
-        Self::new(true, "CleanupIncomplete", &format!("The Task is removed with its cleanup undone: {undone}"))
+        Self::new(true, CLEANUP_INCOMPLETE, &format!("The Task is removed with its cleanup undone: {undone}"))
+    }
+
+    pub(super) fn cleanup_skipped(commands: &str) -> Self {
+        Self::new(true, "CleanupSkipped", &format!("{commands} did not run, as {} asks", keys::REQUEST_SKIP_CLEANUP))
+    }
+
+    pub(super) fn leftovers_removed() -> Self {
+        let message = "The Task was deleted while it had no finalizer, as after a replace with no operator running. \
+            Baton has deleted the objects that it left behind";
+        Self::new(true, "LeftoversRemoved", message)
+    }
+
+    /// Whether it must be told even if the Task's namespace is being deleted.
+    pub fn outlives_namespace(&self) -> bool {
+        self.reason == CLEANUP_INCOMPLETE
     }
 }
 

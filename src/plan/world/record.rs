@@ -50,6 +50,9 @@ pub struct Record {
     pub ended: usize,
     /// A copy of the status. During a run it may be behind, unless the run is `idle`.
     pub status: Arc<RawValue>,
+    /// The UID of the Secret that it was last saved into. The first save creates that Secret, and cannot know it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_uid: Option<String>,
     /// The Secret's metadata, if there is one.
     #[serde(skip)]
     pub meta: Option<Box<ObjectMeta>>,
@@ -85,6 +88,7 @@ impl Record {
             idle: false,
             replaces_lost_record: false,
             ended: 0,
+            secret_uid: None,
             meta: None,
             compiled: OnceLock::new(),
         }
@@ -125,6 +129,11 @@ impl Record {
             meta,
             [("format".into(), FORMAT.into()), ("record.json.gz".into(), packed)].into(),
         ))
+    }
+
+    /// Whether it is certainly in the Secret that Baton saved it into, and not in a copy that a restore made.
+    pub fn is_original(&self) -> bool {
+        self.meta.as_ref().is_some_and(|meta| meta.uid.is_some() && meta.uid == self.secret_uid)
     }
 
     /// The spec that the latest run began with.

@@ -32,6 +32,15 @@ pub fn log() -> String {
     String::from_utf8_lossy(&crate::kubectl(&args).output().stdout).into_owned()
 }
 
+/// Waits for an Event in the release's namespace whose message holds this text, and returns it.
+#[track_caller]
+pub fn event(part: &str) -> Value {
+    eventually_some(&format!("{NAMESPACE} has an Event with {part:?}"), || {
+        let events = api::list(&api::path(Some(NAMESPACE), "events"), "");
+        events.into_iter().find(|event| text(&event["message"]).contains(part))
+    })
+}
+
 /// The leader's metrics, in Prometheus' text form.
 pub fn metrics() -> String {
     eventually_some("the leader serves metrics", || {

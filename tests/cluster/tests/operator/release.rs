@@ -76,7 +76,8 @@ fn the_scope_the_cap_on_jobs_and_more_kinds_come_from_the_values() {
 
     // The operator's Role goes with the namespace, so the finalizers must be off before Kubernetes deletes anything.
     // It deletes pods first, and goes no further while one is held.
-    let going = other.task("going", "commands: [{name: a, script: note going; hold never}]");
+    let commands = "commands: [{name: a, script: note going; hold never}, {name: drop, runOn: Delete, script: note}]";
+    let going = other.task("going", commands);
     other.ledger.wait("going");
     let (pod, namespaces) = (other.path("pods", name(&going.pod("a"))), api::path(None, "namespaces"));
     let held = json!({"metadata": {"finalizers": ["example.com/hold"]}});
@@ -86,6 +87,7 @@ fn the_scope_the_cap_on_jobs_and_more_kinds_come_from_the_values() {
         let objects = [other.list("tasks", ""), other.list("pods", "")].concat();
         !objects.iter().any(|object| object["metadata"]["finalizers"].to_string().contains("baton.run"))
     });
+    operator::event(&format!("drop did not finish, because namespace {} is being deleted", other.name));
     api::patch(&pod, &json!({"metadata": {"finalizers": null}}));
     api::wait(&namespaces, &other.name, "be gone", Value::is_null);
 
