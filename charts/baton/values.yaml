@@ -46,6 +46,8 @@ tracing:
 crds:
   # The CRD is upgraded with the chart, and stays when it is uninstalled. One release in a cluster installs it.
   install: true
+  # Set this when Argo CD installs the chart: a hook then makes sure that Argo CD notices the CRD.
+  argocdHook: false
 admission:
   # The policies that keep Tasks from giving anybody new rights, refuse unknown fields, and guard Baton's pods and Jobs.
   enabled: true

@@ -1,4 +1,4 @@
-# A patch for Argo CD's settings: the health of a Task, and its actions.
+# A patch for Argo CD's settings: the health of a Task and of its Jobs, and its actions.
 # The scripts do without Lua's string library, which Argo CD does not open by default.
 apiVersion: v1
 kind: ConfigMap
@@ -12,10 +12,16 @@ data:
     end
 
     -- A request changes no generation. The status has only the digest of a value over 128 bytes.
-    for _, request in ipairs({"run", "resume", "mark-succeeded"}) do
-      local value = (obj.metadata.annotations or {})["baton.run/" .. request] or ""
-      if value ~= "" and #value <= 128 and value ~= (status.observedRequests or {})[request] then
-        return {status = "Progressing", message = "Baton has not seen this request yet"}
+    local observed = {
+      ["baton.run/"] = status.observedRequests or {},
+      ["live.baton.run/"] = status.observedLiveRequests or {},
+    }
+    for prefix, requests in pairs(observed) do
+      for _, request in ipairs({"run", "resume", "mark-succeeded"}) do
+        local value = (obj.metadata.annotations or {})[prefix .. request] or ""
+        if value ~= "" and #value <= 128 and value ~= requests[request] then
+          return {status = "Progressing", message = "Baton has not seen this request yet"}
+        end
       end
     end
 
@@ -33,7 +39,33 @@ data:
     elseif status.phase == "Suspended" or status.reason == "AwaitingApproval" then
       health = "Suspended"
     end
-    return {status = health, message = status.message}
+
+    -- While a sync waits for the approval, git may have moved on from what would run.
+    local params = {}
+    for name, value in pairs(status.reason == "AwaitingApproval" and (status.run or {}).params or {}) do
+      table.insert(params, name .. "=" .. value)
+    end
+    table.sort(params)
+    local with_params = #params > 0 and "; this run has " .. table.concat(params, ", ") or ""
+    return {status = health, message = (status.message or "") .. with_params}
+
+  # A script takes the place of Argo CD's own check for every Job, so this one judges the others too.
+  resource.customizations.health.batch_Job: |
+    local holding = {}
+    for _, condition in ipairs((obj.status or {}).conditions or {}) do
+      if condition.status == "True" then
+        holding[condition.type] = condition
+      end
+    end
+    if holding.Failed then
+      local is_tolerated = (obj.metadata.labels or {})["baton.run/tolerated"] ~= nil
+      return {status = is_tolerated and "Healthy" or "Degraded", message = holding.Failed.message}
+    elseif holding.Complete then
+      return {status = "Healthy", message = holding.Complete.message}
+    elseif holding.Suspended then
+      return {status = "Suspended", message = holding.Suspended.message}
+    end
+    return {status = "Progressing"}
 
   resource.customizations.actions.baton.run_Task: |
     discovery.lua: |
@@ -56,16 +88,17 @@ data:
         approve = {disabled = not asking, iconClass = "fa fa-fw fa-check"},
       }
     definitions:
+      # The live keys are never in git, so self-heal leaves them alone until Baton has seen them.
       # A request needs a value that the Task has never had, which the resourceVersion is.
       - name: run
         action.lua: |
           obj.metadata.annotations = obj.metadata.annotations or {}
-          obj.metadata.annotations["baton.run/run"] = "argocd-" .. obj.metadata.resourceVersion
+          obj.metadata.annotations["live.baton.run/run"] = "argocd-" .. obj.metadata.resourceVersion
           return obj
       - name: resume
         action.lua: |
           obj.metadata.annotations = obj.metadata.annotations or {}
-          obj.metadata.annotations["baton.run/resume"] = "argocd-" .. obj.metadata.resourceVersion
+          obj.metadata.annotations["live.baton.run/resume"] = "argocd-" .. obj.metadata.resourceVersion
           return obj
       - name: cancel
         action.lua: |
@@ -74,7 +107,7 @@ data:
             error("no run is going", 0)
           end
           obj.metadata.annotations = obj.metadata.annotations or {}
-          obj.metadata.annotations["baton.run/cancel"] = tostring(run.number)
+          obj.metadata.annotations["live.baton.run/cancel"] = tostring(run.number)
           return obj
       - name: approve
         action.lua: |
@@ -91,5 +124,5 @@ data:
           -- Baton acts on each value once, and passes over an entry that names no command.
           table.insert(entries, "argocd-" .. obj.metadata.resourceVersion)
           obj.metadata.annotations = obj.metadata.annotations or {}
-          obj.metadata.annotations["baton.run/approve"] = table.concat(entries, ",")
+          obj.metadata.annotations["live.baton.run/approve"] = table.concat(entries, ",")
           return obj

@@ -16,12 +16,13 @@ fn read(path: &str) -> String {
 }
 
 #[test]
-fn each_yaml_block_of_the_guide_is_the_file_that_is_linked_before_it() {
-    let guide = read("docs/gitops.md");
-    let parts = Vec::from_iter(guide.split("```yaml\n"));
-    assert!(parts.len() > 1);
-    for pair in parts.windows(2) {
-        let link = pair[0].rsplit("](../").next().unwrap().split(')').next().unwrap();
-        assert_eq!(pair[1].split("```").next().unwrap(), read(link), "{link}");
+fn each_yaml_block_of_the_guides_is_the_file_that_is_linked_before_it() {
+    for guide in ["docs/gitops.md", "docs/argocd.md"].map(read) {
+        let parts = Vec::from_iter(guide.split("```yaml\n"));
+        assert!(parts.len() > 1);
+        for pair in parts.windows(2) {
+            let link = pair[0].rsplit("](../").next().unwrap().split(')').next().unwrap();
+            assert_eq!(pair[1].split("```").next().unwrap(), read(link), "{link}");
+        }
     }
 }
