@@ -5,6 +5,7 @@ metadata:
   annotations:
     kustomize.toolkit.fluxcd.io/substitute: disabled
     kustomize.toolkit.fluxcd.io/prune: disabled
+    kustomize.toolkit.fluxcd.io/ssa: Merge
 spec:
   params: {VERSION: "1"}
   commands:

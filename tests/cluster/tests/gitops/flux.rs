@@ -1,6 +1,6 @@
 //! Flux waits by kstatus' rules. These tests apply them to real Tasks.
 
-use baton_cluster_tests::{Namespace, Value, condition, items, json, name, text, yaml};
+use baton_cluster_tests::{Namespace, Value, api, condition, eventually_some, items, json, name, text, yaml};
 
 use crate::read;
 
@@ -60,4 +60,59 @@ fn the_example_has_its_schema_before_its_application_is_applied() {
     assert_eq!(ns.get("configmaps", "schema")["data"]["version"], "1");
     apply(&second);
     ns.wait("deployments", "web", "be ready", |it| it["status"]["readyReplicas"] == 1);
+}
+
+/// Has the API server, whose CEL is Flux's, refuse each dry run of an edit to a Task with the verdict of the example's
+/// `healthCheckExprs`. The policy goes with the namespace.
+fn judge_dry_runs_by_the_example(ns: &Namespace) {
+    let first = yaml(read("examples/flux/kustomizations.yaml").split("---\n").next().unwrap());
+    let holds = |check: &str| {
+        let expression = text(&first["spec"]["healthCheckExprs"][0][check]);
+        format!("[dyn(object).metadata].all(metadata, [dyn(object).status].all(status, {expression}))")
+    };
+    let [in_progress, failed, current] = ["inProgress", "failed", "current"].map(holds);
+    let verdict = format!("{in_progress} ? 'InProgress' : {failed} ? 'Failed' : {current} ? 'Current' : 'InProgress'");
+    let rule =
+        json!({"apiGroups": ["baton.run"], "apiVersions": ["*"], "resources": ["tasks"], "operations": ["UPDATE"]});
+    let policy = json!({
+        "matchConstraints": {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns.name}},
+            "resourceRules": [rule],
+        },
+        "validations": [{"expression": "!request.dryRun", "messageExpression": format!("'<' + ({verdict}) + '>'")}],
+    });
+    let binding = json!({"policyName": ns.name, "validationActions": ["Deny"]});
+    let uid = &api::get(&format!("/api/v1/namespaces/{}", ns.name))["metadata"]["uid"];
+    let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": ns.name, "uid": uid});
+    for (resource, spec) in [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)] {
+        let object = json!({"metadata": {"name": ns.name, "ownerReferences": [owner]}, "spec": spec});
+        api::create(&format!("/apis/admissionregistration.k8s.io/v1/{resource}"), &object);
+    }
+}
+
+#[test]
+fn the_examples_health_check_waits_for_a_request_that_kstatus_does_not_see() {
+    let ns = Namespace::new();
+    judge_dry_runs_by_the_example(&ns);
+    let verdict_with = |annotations: Value| {
+        let (path, patch) = (ns.path("tasks", "a") + "?dryRun=All", json!({"metadata": {"annotations": annotations}}));
+        let (_, refusal) = eventually_some("the policy is in force", || {
+            api::request("PATCH", &path, "application/merge-patch+json", &patch).err()
+        });
+        let message = text(&yaml(&refusal)["message"]).to_owned();
+        message.rsplit('<').next().unwrap().trim_end_matches('>').to_owned()
+    };
+    let task = ns.task("a", "commands: [{name: x, script: 'note $BATON_RUN; hold $BATON_RUN; [ $BATON_RUN = 1 ]'}]");
+    ns.ledger.open("1");
+    task.succeeds(1);
+    assert_eq!(verdict_with(json!(null)), "Current");
+    for request in ["baton.run/run", "baton.run/resume", "baton.run/mark-succeeded"] {
+        assert_eq!(verdict_with(json!({request: "new"})), "InProgress", "{request}");
+    }
+    task.request("run", "new");
+    ns.ledger.wait("2");
+    assert_eq!(verdict_with(json!({})), "InProgress");
+    ns.ledger.open("2");
+    task.fails(2);
+    assert_eq!(verdict_with(json!({})), "Failed");
 }
