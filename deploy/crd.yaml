@@ -6975,8 +6975,8 @@ spec:
                           type: string
                         kind:
                           description: >-
-                            Deployment, StatefulSet, DaemonSet, Job, or a kind that the chart's values
-                            allow.
+                            Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, Pod, Service, or a kind
+                            that the chart's values allow.
                           type: string
                         matchLabels:
                           additionalProperties:

@@ -121,7 +121,7 @@ pub struct Dependency {
 pub struct ObjectDependency {
     /// Its API group and version, such as `apps/v1`.
     pub api_version: String,
-    /// Deployment, StatefulSet, DaemonSet, Job, or a kind that the chart's values allow.
+    /// Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, Pod, Service, or a kind that the chart's values allow.
     pub kind: String,
     /// Its name.
     pub name: String,

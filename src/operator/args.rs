@@ -12,11 +12,14 @@ use crate::{
     spec::syntax,
 };
 
-const BUILT_IN_KINDS: [(&str, &str, &str); 4] = [
+const BUILT_IN_KINDS: [(&str, &str, &str); 7] = [
     ("apps", "Deployment", "deployments"),
     ("apps", "StatefulSet", "statefulsets"),
     ("apps", "DaemonSet", "daemonsets"),
+    ("apps", "ReplicaSet", "replicasets"),
     ("batch", "Job", "jobs"),
+    ("", "Pod", "pods"),
+    ("", "Service", "services"),
 ];
 
 /// The arguments of `baton operator`.
@@ -132,7 +135,7 @@ fn parse_kind(text: &str) -> Result<Kind, &'static str> {
     let parts = text.split_once('/').and_then(|(group, rest)| Some((group, rest.split_once('=')?)));
     parts
         .map(|(group, (name, plural))| kind(group, name, plural))
-        .ok_or("must be group/Kind=plural, such as apps/ReplicaSet=replicasets")
+        .ok_or("must be group/Kind=plural, such as batch/CronJob=cronjobs")
 }
 
 #[cfg(test)]

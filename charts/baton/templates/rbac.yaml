@@ -12,7 +12,8 @@
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get{{ if .Values.scope.namespaceSelector }}, list, watch{{ end }}]}
-- {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
 {{- range .Values.dependencyKinds }}
 - {apiGroups: [{{ quote .group }}], resources: [{{ quote .plural }}], verbs: [get, list, watch]}
 {{- end }}

@@ -4,6 +4,7 @@
 
 pub mod cycles;
 pub mod dependencies;
+mod kstatus;
 pub mod new_run;
 pub mod preflight;
 mod readiness;

@@ -37,7 +37,7 @@ pub fn path(namespace: Option<&str>, resource: &str) -> String {
     let group = match resource {
         "tasks" => "apis/baton.run/v1alpha1",
         "jobs" => "apis/batch/v1",
-        "deployments" | "statefulsets" | "daemonsets" => "apis/apps/v1",
+        "deployments" | "replicasets" | "statefulsets" | "daemonsets" => "apis/apps/v1",
         "leases" => "apis/coordination.k8s.io/v1",
         "roles" | "rolebindings" => "apis/rbac.authorization.k8s.io/v1",
         _ => "api/v1",
