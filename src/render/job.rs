@@ -120,7 +120,8 @@ fn job_annotations(input: &JobInput, secret: Option<&SecretOrConfigMap>) -> Stri
 fn pod_annotations(input: &JobInput) -> Strings {
     let settings = &input.command.settings;
     let mut defaults = vec![("kubectl.kubernetes.io/default-container", keys::MAIN_CONTAINER)];
-    if !settings.retry.covers(RetryCause::Disruption) {
+    let has_attempts_left = input.attempt <= settings.retry.limit.unwrap_or(0);
+    if !(has_attempts_left && settings.retry.covers(RetryCause::Disruption)) {
         defaults.extend(DO_NOT_DISRUPT);
     }
     let mut annotations: Strings = defaults.into_iter().map(|(key, value)| (key.into(), value.into())).collect();

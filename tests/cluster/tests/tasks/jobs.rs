@@ -4,6 +4,9 @@ use std::{thread, time::Duration};
 
 use baton_cluster_tests::*;
 
+/// The annotations that Karpenter and the cluster autoscaler read.
+const DISRUPTION_HINTS: [&str; 2] = ["karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/safe-to-evict"];
+
 #[test]
 fn a_job_has_one_pod_and_a_status_that_agrees_with_the_verdict() {
     let ns = Namespace::new();
@@ -74,10 +77,7 @@ fn attempts_stay_out_of_backups_and_autoscalers_spare_those_that_are_not_retried
     );
     let hints = |command: &str| {
         let annotations = &task.pod(command)["metadata"]["annotations"];
-        json!([
-            annotations["karpenter.sh/do-not-disrupt"],
-            annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"]
-        ])
+        json!(DISRUPTION_HINTS.map(|key| &annotations[key]))
     };
     assert_eq!(hints("plain"), json!(["true", "false"]));
     assert_eq!(hints("on-error"), json!(["true", "false"]));
@@ -87,6 +87,18 @@ fn attempts_stay_out_of_backups_and_autoscalers_spare_those_that_are_not_retried
     let excluded = |resource| ns.list(resource, "velero.io/exclude-from-backup=true");
     assert_eq!(["jobs", "pods", "secrets"].map(|resource| excluded(resource).len()), [4; 3]);
     assert!(excluded("secrets").iter().all(|secret| secret["metadata"]["labels"]["baton.run/role"] == "input"));
+}
+
+#[test]
+fn autoscalers_spare_the_last_attempt_of_a_command_that_is_retried() {
+    let ns = Namespace::new();
+    let task = ns.task("marked", "commands: [{name: a, script: exit 1, retry: {limit: 1, backoff: 1ms}}]");
+    task.fails(1);
+    let hints = |attempt: u32| {
+        let pod = &ns.list("pods", &format!("baton.run/attempt={attempt}"))[0];
+        json!(DISRUPTION_HINTS.map(|key| &pod["metadata"]["annotations"][key]))
+    };
+    assert_eq!([hints(1), hints(2)], [json!([null, null]), json!(["true", "false"])]);
 }
 
 /// Suspends each Job as it is created, as Kueue does.
