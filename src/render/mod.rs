@@ -17,6 +17,7 @@ mod report;
 pub mod script;
 mod secret_or_config_map;
 pub mod stop_hook;
+mod token;
 mod variables;
 mod volumes;
 mod workspace;

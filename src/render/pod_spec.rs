@@ -9,7 +9,7 @@ use super::{
     input_secret::{InputSecret, LAUNCHER_KEY, REPORT_KEY, SCRIPT_KEY, input_key},
     job_input::{JobInput, Options},
     script::{LAUNCHER, Script},
-    stop_hook,
+    stop_hook, token,
     variables::{self, INPUTS_FOLDER, REPORT_FOLDER, Variables},
     volumes,
 };
@@ -51,11 +51,7 @@ pub fn build(
     pod.containers = vec![main];
     pod.init_containers = (!init_containers.is_empty()).then_some(init_containers);
     pod.restart_policy = Some("Never".into());
-    let names_account =
-        [&pod.service_account_name, &pod.service_account].into_iter().flatten().any(|name| !name.is_empty());
-    if !names_account {
-        pod.automount_service_account_token.get_or_insert(false);
-    }
+    token::withhold_by_default(&mut pod, &settings.pod.annotations);
 
     let file_outputs = input.file_outputs();
     if !file_outputs.is_empty() {
