@@ -40,6 +40,8 @@ pub const TASK_UID: &str = "baton.run/task-uid";
 pub const INPUT_SECRET: &str = "baton.run/input-secret";
 /// Annotation: a signature over a pod's UID and images, which proves it the attempt's pod if its Job is gone.
 pub const PERMIT: &str = "baton.run/permit";
+/// On a pod: the digest of the Job's template that it was made from.
+pub const TEMPLATE_DIGEST: &str = "baton.run/template-digest";
 /// Annotation on a Job or pod of format 1: why it was stopped.
 pub const FORMAT_1_STOP: &str = "baton.run/stop";
 /// Annotation: the lock that a pod runs under.

@@ -10,7 +10,10 @@ use super::{
     gate,
     json::{containers_mut, push},
 };
-use crate::api::{Kind, keys};
+use crate::{
+    api::{Kind, keys},
+    spec::digest,
+};
 
 /// The pod for the Job of this name and UID. It has the Job's name, so a second one cannot exist beside it.
 pub fn of_job(task: &str, name: &str, uid: &str, template: &str) -> serde_json::Result<Value> {
@@ -29,9 +32,15 @@ pub fn of_job(task: &str, name: &str, uid: &str, template: &str) -> serde_json::
     metadata["name"] = name.into();
     metadata["ownerReferences"] = json!([owner]);
     metadata["labels"][keys::TASK] = task.into();
+    metadata["annotations"][keys::TEMPLATE_DIGEST] = template_digest(template).into();
     push(&mut metadata["finalizers"], keys::POD_FINALIZER.into());
     gate::close(&mut pod["spec"]);
     // The other policy has the kubelet copy the end of a log into the pod's status, which more people can read.
     containers_mut(&mut pod["spec"]).for_each(|container| container["terminationMessagePolicy"] = "File".into());
     Ok(pod)
+}
+
+/// Tells a template from the one that a queue has changed it into.
+pub fn template_digest(template: &str) -> String {
+    digest::hex(digest::hash(&[template.as_bytes()]), 8)
 }

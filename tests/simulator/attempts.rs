@@ -569,6 +569,34 @@ fn a_job_that_its_queue_preempts_and_admits_again_gets_no_second_pod() {
 }
 
 #[test]
+fn a_pod_does_not_start_with_a_placement_that_its_queue_has_taken_back() {
+    for mut case in cases().filter(|case| case.is_down) {
+        case.sim.kubernetes.queue = Queue::Admitting;
+        case.sim.server().suspends_new_jobs = true;
+        case.apply(&[]);
+        while case.sim.server().all("Pod").next().is_none() {
+            case.sim.run_a_little(2);
+        }
+        case.go_down();
+        let (job, pod) = (case.first("Job"), case.first("Pod"));
+        assert_eq!(list(&case.sim.server().objects[&pod]["spec"]["schedulingGates"]).len(), 1);
+        let place = |flavor: Value| json!({"template": {"spec": {"nodeSelector": {"flavor": flavor}}}});
+        let steps = [json!({"suspend": true}), place("reserved".into()), json!({"suspend": false})];
+        for spec in steps {
+            case.sim.server().update(&job, |job| merge(&mut job["spec"], &spec)).unwrap();
+        }
+        case.finish_after(1);
+        case.assert_succeeded("a next");
+        let server = case.sim.server();
+        let placement = |pod: &Value| pod["spec"]["nodeSelector"].clone();
+        for pod in server.all("Pod").filter(|pod| pod["spec"]["nodeName"].is_string()) {
+            let job = &server.objects[&key("Job", pod["metadata"]["name"].as_str().unwrap())];
+            assert_eq!(placement(pod), placement(&job["spec"]["template"]));
+        }
+    }
+}
+
+#[test]
 fn a_waiting_run_is_cancelled_beside_a_queue_that_resumes_every_job() {
     for (mut case, refusal) in cases_with(&[None, Some(PodRefusal::Quota)]) {
         (case.sim.kubernetes.queue, case.sim.kubernetes.no_nodes) = (Queue::ResumingAll, true);
@@ -626,6 +654,24 @@ fn an_injected_sidecar_changes_neither_the_result_nor_the_job() {
             case.assert_succeeded("a next");
         }
         case.assert_job_is(if fails { "Failed" } else { "Complete" });
+    }
+}
+
+/// A kubelet that stops a pod, as for an injected sidecar, can report its phase before its containers' states.
+#[test]
+fn outputs_are_collected_though_the_agent_shows_as_running_in_a_pod_that_is_over() {
+    for mut case in cases().filter(|case| case.is_down) {
+        case.begin_running(&["outputs: [{name: o}]"]);
+        case.sim.run_for(200);
+        let pod = case.first("Pod");
+        let show_agent_running = |pod: &mut Value| {
+            let agent = &mut pod["status"]["containerStatuses"][0];
+            assert_eq!(agent["name"], "baton-agent");
+            agent["state"] = json!({"running": {"startedAt": agent["state"]["terminated"]["startedAt"]}});
+        };
+        case.sim.server().update(&pod, show_agent_running).unwrap();
+        case.finish_after(1);
+        case.assert_succeeded("a next");
     }
 }
 

@@ -119,6 +119,7 @@ impl Pod {
         let with_status = |kind: &str, wanted: &str| condition(kind).filter(|condition| condition.status == wanted);
         let main = spec.containers.iter().find(|container| container.name == keys::MAIN_CONTAINER);
         let unscheduled = with_status("PodScheduled", "False").filter(|it| it.reason != "SchedulingGated");
+        let gated = spec.scheduling_gates.iter().any(|gate| gate.name == keys::POD_GATE);
         PodView {
             name: meta.name.clone(),
             uid: meta.uid.clone(),
@@ -128,8 +129,9 @@ impl Pod {
             generated: !meta.generate_name.is_empty(),
             lock: meta.annotations.get(keys::LOCK).cloned(),
             has_finalizer: meta.finalizers.iter().any(|name| name == keys::POD_FINALIZER),
-            gated: spec.scheduling_gates.iter().any(|gate| gate.name == keys::POD_GATE),
+            gated,
             other_gate: spec.scheduling_gates.iter().map(|it| &it.name).find(|it| *it != keys::POD_GATE).cloned(),
+            template_digest: meta.annotations.get(keys::TEMPLATE_DIGEST).filter(|_| gated).cloned(),
             signature: meta.annotations.get(keys::PERMIT).cloned(),
             format_1_stop: meta.annotations.get(keys::FORMAT_1_STOP).cloned(),
             images: digest_of(self.declared().map(|container| container.image.as_str())),

@@ -10,7 +10,7 @@ use crate::{
         blocked::{Blocked, Wait, both},
         common::calls,
         time::deadline,
-        world::{ContainerView, PodView},
+        world::{ContainerState, ContainerView, PodView},
     },
     render::{self, Data},
 };
@@ -33,7 +33,7 @@ pub enum Collected<'a> {
     Fault(Ending),
     /// The agent is still at work.
     AgentRunning(RunningAgent<'a>),
-    /// The node does not hand out a log. It may recover.
+    /// The node does not hand out a log, or is behind with its report. It may recover.
     LogRefused(Wait),
 }
 
@@ -150,8 +150,15 @@ fn value_of(output: &Output, found: Found) -> Result<Option<Vec<u8>>, CommandErr
 /// The agent puts its report into its termination message or, if it is too large for that, into its log.
 fn agent_report(run: &ActiveRun, job: &str, pod: &PodView) -> Result<Report, CommandError> {
     let key = render::seal_key(&run.record.key, job);
-    let Some(exit) = pod.container(keys::AGENT_CONTAINER).and_then(ContainerView::exit) else {
-        return Err(CommandError::failed(Reason::OutputUnreadable, "Baton's agent did not run to its end"));
+    let exit = match pod.container(keys::AGENT_CONTAINER).map(|agent| &agent.state) {
+        Some(ContainerState::Ended(exit)) => exit,
+        // A busy kubelet reports that a pod is over before it reports the end of each container.
+        Some(ContainerState::Running { .. }) if !pod.gone => {
+            let unreported = Wait::new(Reason::OutputUnreadable, "its node has not reported the end of Baton's agent");
+            let log = calls::get_agent_log(run.world, &pod.name)?;
+            return envelope::open_log(&key, log).map_err(|_| Blocked::from(unreported).into());
+        }
+        _ => return Err(CommandError::failed(Reason::OutputUnreadable, "Baton's agent did not run to its end")),
     };
     if let Some(report) = envelope::open_message(&key, &exit.message) {
         return Ok(report);

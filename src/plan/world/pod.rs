@@ -29,6 +29,8 @@ pub struct PodView {
     pub gated: bool,
     /// A scheduling gate that someone else has on it.
     pub other_gate: Option<String>,
+    /// While it is gated: the digest of the template that it was made from.
+    pub template_digest: Option<String>,
     /// The signature that Baton gave it when it removed the gate.
     pub signature: Option<String>,
     /// Why an operator of format 1 stopped it.

@@ -35,7 +35,9 @@ pub fn agent_failure(pod: &PodView) -> Option<String> {
     let failure = |agent: &ContainerView| {
         let (exit, who) = (agent.exit().filter(|exit| exit.code != 0)?, container(&agent.name));
         Some(match exit.out_of_memory {
-            true => format!("{who}, ran out of memory; it gets half of the command's limit, up to 64Mi"),
+            true => format!(
+                "{who}, ran out of memory; it gets half of the command's limit, up to 64Mi, unless the chart's agent.resources says otherwise"
+            ),
             false => format!("{who}, ended with {}; see kubectl logs {} -c {}", exit.code, pod.name, agent.name),
         })
     };

@@ -18,7 +18,7 @@ use crate::{
         time::{RETRY_REFUSED, deadline, whole_second},
         world::{Exit, JobView, PodView, Refusal},
     },
-    render::job_status::AttemptResult,
+    render::{job_status::AttemptResult, pod::template_digest},
 };
 
 /// Kubernetes' default for `terminationGracePeriodSeconds`.
@@ -161,9 +161,16 @@ fn before_gate<'a>(attempt: &Attempt<'a>, pod: Option<&'a PodView>) -> Action<'a
         Some(pod) if pod.gone || pod.is_over() => replace("its pod was deleted"),
         // A queue may change the template before it resumes the Job.
         Some(_) if job.suspend => replace(SUSPENDED),
+        Some(pod) if is_of_earlier_template(pod, job) => replace("its Job's template was changed"),
         Some(_) if matches!(attempt.state, AttemptState::Pending { .. }) => Action::Enter(AttemptState::Created, None),
         Some(pod) => Action::StartPod(job, pod),
     }
+}
+
+/// A queue can suspend a Job, place it elsewhere and resume it, all while the operator is away.
+fn is_of_earlier_template(pod: &PodView, job: &JobView) -> bool {
+    let present = job.template.as_deref().map(template_digest);
+    present.zip(pod.template_digest.as_ref()).is_some_and(|(present, made_from)| present != *made_from)
 }
 
 /// An attempt whose pod may have started.
