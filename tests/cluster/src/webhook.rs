@@ -25,7 +25,8 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// Starts one for `pods` or `jobs`, and waits until it is called. `mutate` gives the JSON Patch for an object.
+    /// Starts one for `pods` or `jobs`, and waits until it is called. `mutate` gives the JSON Patch for an object,
+    /// or the message that refuses it.
     pub fn start(ns: &Namespace, resource: &str, mutate: impl Fn(&Value) -> Value + Send + Sync + 'static) -> Self {
         let folder = &ns.ledger.folder;
         let listener = UnixListener::bind(folder.join("hook")).unwrap();
@@ -54,12 +55,25 @@ impl Webhook {
 
     /// The same, for a function that edits the object in place.
     pub fn mutating(ns: &Namespace, resource: &str, edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
+        Self::judging(ns, resource, move |object| {
+            edit(object);
+            Ok(())
+        })
+    }
+
+    /// The same, for a function that may also refuse the object.
+    pub fn judging(
+        ns: &Namespace,
+        resource: &str,
+        edit: impl Fn(&mut Value) -> Result<(), &'static str> + Send + Sync + 'static,
+    ) -> Self {
         Self::start(ns, resource, move |object| {
             let mut edited = object.clone();
-            edit(&mut edited);
-            json!(
-                ["metadata", "spec"].map(|it| json!({"op": "replace", "path": format!("/{it}"), "value": edited[it]}))
-            )
+            if let Err(refusal) = edit(&mut edited) {
+                return refusal.into();
+            }
+            let replace = |field| json!({"op": "replace", "path": format!("/{field}"), "value": edited[field]});
+            json!(["metadata", "spec"].map(replace))
         })
     }
 }
@@ -110,8 +124,10 @@ fn answer(mut stream: &UnixStream, mutate: &impl Fn(&Value) -> Value) -> io::Res
         PROBE => json!([{"op": "add", "path": "/metadata/annotations", "value": {PROBE: "called"}}]),
         _ => mutate(object),
     };
-    let mut response = json!({"uid": review["request"]["uid"], "allowed": true});
-    if !items(&patch).is_empty() {
+    let mut response = json!({"uid": review["request"]["uid"], "allowed": !patch.is_string()});
+    if patch.is_string() {
+        response["status"] = json!({"message": patch});
+    } else if !items(&patch).is_empty() {
         response["patchType"] = "JSONPatch".into();
         response["patch"] = BASE64.encode(patch.to_string().as_bytes()).into();
     }

@@ -14,7 +14,7 @@ fn blocks(page: &str) -> Vec<(String, String)> {
 #[test]
 fn every_task_in_the_manual_becomes_ready() {
     let ns = Namespace::new();
-    for page in ["README.md", "docs/runs.md", "docs/commands.md", "docs/values.md"] {
+    for page in ["README.md", "docs/runs.md", "docs/commands.md", "docs/values.md", "docs/platforms.md"] {
         let applied: Vec<String> =
             blocks(page).iter().filter(|(language, _)| language == "yaml").map(|(_, yaml)| ns.apply(yaml)).collect();
         assert!(!applied.is_empty(), "{page} has no example");

@@ -15,29 +15,31 @@ fn back_up(ns: &Namespace) -> Vec<(&'static str, Value)> {
     backup
 }
 
-/// The same from a tool that excludes nothing: in this order, and without status, UIDs, owners or what has ended.
+/// The same if that label were ignored. Velero restores in this order, and leaves out what has ended or is being
+/// deleted. A Job that failed has no completion time, so it comes back.
 fn back_up_everything(ns: &Namespace) -> Vec<(&'static str, Value)> {
     let of = |resource| ns.list(resource, "").into_iter().map(move |object| (resource, object));
     let objects = ["secrets", "configmaps", "pods", "jobs", "tasks"].into_iter().flat_map(of);
     let is_restored = |(resource, object): &(&str, Value)| match *resource {
+        _ if object["metadata"]["deletionTimestamp"].is_string() => false,
         "pods" => !["Succeeded", "Failed"].contains(&text(&object["status"]["phase"])),
         "jobs" => object["status"]["completionTime"].is_null(),
         _ => name(object) != "kube-root-ca.crt",
     };
-    objects.filter(is_restored).map(|(resource, object)| (resource, stripped(resource, object))).collect()
+    objects.filter(is_restored).map(|(resource, object)| (resource, as_restored(resource, object))).collect()
 }
 
-/// An object without what ties it to the cluster that it came from.
-fn stripped(resource: &str, mut object: Value) -> Value {
+/// An object as Velero creates it: with its finalizers and two more labels, and without its status, UID and owners.
+fn as_restored(resource: &str, mut object: Value) -> Value {
     let meta = object["metadata"].take();
     object["metadata"] = json!({"name": meta["name"], "labels": meta["labels"], "annotations": meta["annotations"], "finalizers": meta["finalizers"]});
-    let labels = json!({"labels": {"controller-uid": null, "batch.kubernetes.io/controller-uid": null}});
+    let labels = json!({"velero.io/backup-name": "nightly", "velero.io/restore-name": "nightly-1"});
+    json_patch::merge(&mut object, &json!({"metadata": {"labels": labels}, "status": null}));
+    let uids = json!({"controller-uid": null, "batch.kubernetes.io/controller-uid": null});
     let removals = match resource {
-        "pods" => json!({"status": null, "spec": {"nodeName": null}}),
-        "jobs" => {
-            json!({"status": null, "metadata": labels, "spec": {"selector": null, "template": {"metadata": labels}}})
-        }
-        _ => json!({"status": null}),
+        "pods" => json!({"spec": {"nodeName": null, "priority": null}}),
+        "jobs" => json!({"spec": {"selector": {"matchLabels": uids}, "template": {"metadata": {"labels": uids}}}}),
+        _ => json!({}),
     };
     json_patch::merge(&mut object, &removals);
     object
@@ -89,35 +91,118 @@ fn a_copy_in_another_namespace_runs_nothing_and_keeps_its_outputs() {
     assert_eq!([ns.ledger.lines(), copy.ledger.lines()], [["make"], ["run-1"]]);
 }
 
-const BUSY: &str = "commands: [{name: a, script: note}, {name: b, dependsOn: [a], script: note; hold never, retry: {limit: 3, backoff: 1ms}}]";
+/// A Task for each stage of a run, which stays there. Its first command, `done`, has succeeded with an output.
+const STAGES: [(&str, &str); 7] = [
+    ("approval", "{name: next, approval: true}"),
+    ("refused", "{name: next, pod: {serviceAccountName: missing}}"),
+    ("gated", "{name: next, pod: {nodeSelector: {pool: none}}}"),
+    ("running", "{name: next, script: note $BATON_TASK next $V; test $BATON_RUN = 2 || hold never, retry: {limit: 3}}"),
+    ("backoff", "{name: next, script: note $BATON_TASK next; exit 1, retry: {limit: 3, backoff: 1h}}"),
+    (
+        "handler",
+        "{name: next, script: exit 1}, {name: undo, runOn: Failure, script: note $BATON_TASK undo; hold never}",
+    ),
+    ("ended", "{name: next}"),
+];
 
-#[test]
-fn a_backup_from_the_middle_of_a_run_has_no_attempt_and_starts_nothing_again() {
-    let (ns, copy) = (Namespace::new(), Namespace::new());
-    ns.task("busy", BUSY);
-    ns.ledger.wait("b");
-    restore(&copy, &back_up(&ns));
-    assert_commands(&copy.named("busy").fails(1), &["b Failed JobLost"]);
-    assert_eq!(copy.leftovers(), ["secrets/busy.record.baton.run"]);
-    assert_eq!(ns.ledger.lines(), ["a", "b"]);
+/// Brings a Task to each of the [`STAGES`], and one more that has yet to start.
+fn reach_every_stage(ns: &Namespace) {
+    for (stage, rest) in STAGES {
+        let done = "{name: done, script: note $BATON_TASK done; echo kept >$BATON_OUTPUTS/v, outputs: [{name: v}]}";
+        let mut task = ns.manifest(stage, &format!("commands: [{done}, {rest}]"));
+        let next = &mut task["spec"]["commands"][1];
+        next["inputs"] = json!([{"name": "V", "output": {"command": "done", "name": "v"}}]);
+        if next["script"].is_null() {
+            next["script"] = "note $BATON_TASK next $V".into();
+        }
+        ns.put("tasks", &task);
+    }
+    ns.task("due", "dependsOn: [{task: approval}]\ncommands: [{name: next, script: note $BATON_TASK next}]");
+
+    let waits = [
+        ("approval", "AwaitingApproval"),
+        ("refused", "PodRefused"),
+        ("gated", "Unschedulable"),
+        ("backoff", "BackOff"),
+    ];
+    for (stage, reason) in waits {
+        ns.named(stage).command_reason("next", reason);
+    }
+    ns.ledger.wait("running next kept");
+    ns.ledger.wait("handler undo");
+    ns.named("ended").succeeds(1);
+    ns.named("due").reason("DependencyNotReady");
+    let is_live = |pod: &&Value| !["Succeeded", "Failed"].contains(&text(&pod["status"]["phase"]));
+    eventually("only the pods of gated, running and handler are live", || {
+        ns.list("pods", "").iter().filter(is_live).count() == 3
+    });
+    for (stage, ended) in [("approval", 1), ("running", 1), ("handler", 2), ("ended", 2)] {
+        eventually(&format!("the record of {stage} has caught up"), || record(ns, stage)["ended"] == ended);
+    }
+}
+
+/// The content of a Task's record.
+fn record(ns: &Namespace, task: &str) -> Value {
+    let secret = ns.get("secrets", &format!("{task}.record.baton.run"));
+    let unpack = Program::new("sh").args(["-c", "base64 -d | gunzip"]);
+    serde_json::from_str(&unpack.input(text(&secret["data"]["record.json.gz"])).ok()).unwrap()
+}
+
+/// Restores a backup that has pods. The admission policy refuses those that had passed Baton's gate.
+fn restore_with_pods(ns: &Namespace, backup: &[(&str, Value)]) {
+    for (resource, object) in backup {
+        let answer = api::request("POST", &api::path(Some(&ns.name), resource), "application/json", object);
+        if *resource == "pods" && object["spec"]["schedulingGates"].is_null() {
+            assert_mentions(&answer.expect_err("the pod is restored").1, &["restored or copied"]);
+        } else {
+            answer.unwrap();
+        }
+    }
+}
+
+/// Asserts that each restored Task says what it knows, and that no attempt is left.
+#[track_caller]
+fn assert_every_stage_is_at_rest(copy: &Namespace) {
+    for stage in ["refused", "gated", "backoff"] {
+        assert_commands(&copy.named(stage).fails(1), &["next Failed JobLost"]);
+    }
+    let running = copy.named("running").fails(1);
+    assert_commands(&running, &["done Succeeded", "next Failed JobLost"]);
+    assert_mentions(message(&running, "next"), &["restored", "may have run"]);
+    assert_commands(&copy.named("handler").fails(1), &["done Succeeded", "next Failed Error", "undo Failed JobLost"]);
+    copy.named("ended").succeeds(1);
+    copy.named("approval").command_reason("next", "AwaitingApproval");
+    copy.named("due").reason("DependencyNotReady");
+    for (stage, _) in STAGES {
+        copy.named(stage).stays_at(1);
+    }
+    eventually("no Job or pod is left", || copy.list("jobs", "").is_empty() && copy.list("pods", "").is_empty());
 }
 
 #[test]
-fn a_restored_pod_is_refused_and_a_restored_job_gets_none() {
-    let (ns, copy) = (Namespace::new(), Namespace::new());
-    ns.task("busy", BUSY);
-    ns.ledger.wait("b");
-    let (pods, others): (Vec<_>, Vec<_>) = back_up_everything(&ns).into_iter().partition(|(it, _)| *it == "pods");
-    assert!(!pods.is_empty() && others.iter().any(|(resource, _)| *resource == "jobs"));
-    for (_, pod) in &pods {
-        let answer = api::request("POST", &api::path(Some(&copy.name), "pods"), "application/json", pod);
-        assert_mentions(&answer.expect_err("the pod is restored").1, &["restored or copied"]);
-    }
-    restore(&copy, &others);
-    assert_commands(&copy.named("busy").fails(1), &["b Failed JobLost"]);
-    copy.named("busy").stays_at(1);
-    assert!(copy.list("pods", "").is_empty());
-    assert_eq!(ns.ledger.lines(), ["a", "b"]);
+fn a_backup_from_any_stage_of_a_run_starts_nothing_again_with_or_without_jobs_and_pods() {
+    let (ns, by_default, with_attempts) = (Namespace::new(), Namespace::new(), Namespace::new());
+    reach_every_stage(&ns);
+    let (before, backup, mut everything) = (ns.ledger.lines(), back_up(&ns), back_up_everything(&ns));
+    let count = |backup: &[(&str, Value)], kind| backup.iter().filter(|(resource, _)| *resource == kind).count();
+    assert_eq!([count(&backup, "jobs"), count(&backup, "pods")], [0, 0]);
+    assert_eq!([count(&everything, "jobs"), count(&everything, "pods")], [6, 3]);
+    // A pod is behind Baton's gate for too short a time to catch it there, so the gate is put back.
+    let is_gated = |(resource, pod): &&mut (&str, Value)| *resource == "pods" && name(pod).starts_with("gated");
+    let (_, gated) = everything.iter_mut().find(is_gated).unwrap();
+    json_patch::merge(gated, &json!({"spec": {"schedulingGates": [{"name": "baton.run/once"}], "nodeSelector": null}}));
+
+    restore(&by_default, &backup);
+    restore_with_pods(&with_attempts, &everything);
+    assert_every_stage_is_at_rest(&by_default);
+    assert_every_stage_is_at_rest(&with_attempts);
+    assert_eq!(ns.ledger.lines(), before);
+
+    by_default.named("approval").request("approve", "1/next");
+    by_default.named("due").succeeds(1);
+    with_attempts.named("running").request("resume", "now");
+    assert_commands(&with_attempts.named("running").succeeds(2), &["done Succeeded Kept"]);
+    assert_eq!(ns.ledger.lines()[before.len()..], ["approval next kept", "due next", "running next kept"]);
 }
 
 #[test]
