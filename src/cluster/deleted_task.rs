@@ -5,6 +5,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
+use tracing::warn;
 
 use super::{
     api::{Api, Error},
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{Kind, TaskStatus, keys},
-    plan::world::{Record, TaskView},
+    plan::world::TaskView,
 };
 
 /// How long a record is left alone after its Task has gone. A tool that re-creates the Task is quicker than this.
@@ -25,7 +26,7 @@ pub async fn from_record(
     client: &TaskClient<'_, impl Api>,
     now: Timestamp,
 ) -> Result<Option<(TaskView, TaskStatus)>, Error> {
-    let Some(record) = secrets::get_record(client).await?.ok().filter(Record::is_original) else { return Ok(None) };
+    let Ok(record) = secrets::get_record(client).await? else { return Ok(None) };
     let task: Option<wire::Object> = client.get(&Kind::TASK, &client.key.name).await?;
     let is_finalized = |meta: &wire::Meta| {
         meta.deletion_timestamp.is_some() && !meta.finalizers.iter().any(|name| name == keys::TASK_FINALIZER)
@@ -33,9 +34,15 @@ pub async fn from_record(
     if task.is_some_and(|task| !is_finalized(&task.metadata)) {
         return Ok(None);
     }
-    let Some(status) = record.saved_status() else { return Ok(None) };
-    let (namespace, uid) = (&*client.key.namespace, &status.journal.uid);
-    let metadata = json!({"namespace": namespace, "name": record.task, "uid": uid, "deletionTimestamp": now});
+    let (namespace, name) = (&*client.key.namespace, &*client.key.name);
+    let Some(status) = record.saved_status().filter(|_| record.is_original()) else {
+        let message = "The Task does not exist, but its record does. Its objects are kept, since a restore may bring \
+            it back. If it was deleted, no Delete command has run";
+        warn!(namespace, task = name, "{message}");
+        return Ok(None);
+    };
+    let uid = &status.journal.uid;
+    let metadata = json!({"namespace": namespace, "name": name, "uid": uid, "deletionTimestamp": now});
     let task = json!({"metadata": metadata, "spec": record.spec, "status": record.status});
     Ok(serde_json::from_value::<wire::Task>(task).ok().map(|task| (task.view(None), status)))
 }

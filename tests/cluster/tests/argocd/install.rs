@@ -7,6 +7,7 @@ use baton_cluster_tests::{Namespace, Program, api, baton, helm, items, json, kub
 use crate::{application::Application, server::ArgoCd};
 
 const CRD: &str = "tasks.baton.run";
+const HOOK: &str = "rediscoveries.hooks.baton.run";
 /// The kinds of the chart's objects that belong to no namespace.
 const CLUSTER_KINDS: &str =
     "clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings,crds";
@@ -32,12 +33,14 @@ impl Installation {
         application.commit_files();
         application.create("applications", "baton.yaml", json!({}));
 
-        let status = application.synced();
-        let results = items(&status["operationState"]["syncResult"]["resources"]);
-        let hooks = results.iter().filter(|result| result["hookType"].is_string());
-        let hooks = Vec::from_iter(hooks.map(|hook| [text(&hook["syncPhase"]), text(&hook["name"])]));
-        assert_eq!(hooks, [["PostSync", "rediscoveries.hooks.baton.run"]]);
-        kubectl(&["wait", "--for=delete", "crd/rediscoveries.hooks.baton.run", "--timeout=4m"]).ok();
+        application.wait("run the hook that makes Argo CD notice the CRD", |status| {
+            let results = items(&status["operationState"]["syncResult"]["resources"]);
+            results
+                .iter()
+                .any(|it| it["name"] == HOOK && it["syncPhase"] == "PostSync" && it["hookPhase"] == "Succeeded")
+        });
+        application.synced();
+        kubectl(&["wait", "--for=delete", &format!("crd/{HOOK}"), "--timeout=4m"]).ok();
         // The guide's step for the other ways to install Baton.
         let guide = fs::read_to_string(root().join("docs/argocd.md")).unwrap();
         let step = guide.lines().find(|line| line.starts_with("kubectl annotate crd")).unwrap();
