@@ -26,6 +26,7 @@ jobs:
       - name: The tag is the chart's version
         run: 'grep -Fx "appVersion: ${GITHUB_REF_NAME#v}" charts/baton/Chart.yaml'
 
+  # It also builds the CLI for macOS and Windows, and leaves the archives for publish.
   test:
     uses: ./.github/workflows/test.yaml
 
@@ -66,25 +67,8 @@ jobs:
           name: cli-linux-${{ matrix.arch }}
           path: baton-*.tar.gz
 
-  macos:
-    needs: [check, test]
-    runs-on: macos-15
-    steps:
-      - uses: actions/checkout@v5
-        with:
-          persist-credentials: false
-      - name: Build the CLI
-        run: |
-          rustup update stable
-          cargo install --locked --path . --bin baton --root .
-          tar -czf baton-darwin-arm64.tar.gz LICENSE -C bin baton
-      - uses: actions/upload-artifact@v4
-        with:
-          name: cli-darwin-arm64
-          path: baton-*.tar.gz
-
   publish:
-    needs: [linux, macos]
+    needs: [linux, test]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

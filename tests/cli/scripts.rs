@@ -61,3 +61,12 @@ fn without_bash_only_scripts_for_sh_are_parsed() {
     assert_eq!(warnings("if", path).len(), 1);
     assert_eq!(warnings("#!/bin/bash\nif", path), [""; 0]);
 }
+
+/// On Windows, `bash` may be a launcher for a Linux that is not installed, or one that greets on standard error.
+#[test]
+fn a_shell_that_complains_of_every_script_is_not_asked() {
+    let folder = tempfile::tempdir().unwrap();
+    // `sleep` stands in for it, because it complains of `-n`.
+    std::os::unix::fs::symlink("/bin/sleep", folder.path().join("sh")).unwrap();
+    assert_eq!(warnings("true", folder.path().to_str().unwrap()), [""; 0]);
+}

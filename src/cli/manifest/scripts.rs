@@ -19,8 +19,8 @@ const BASH: &[&str] = &["bash", "--norc", "-O", "extglob", "-n"];
 const SH: &[&str] = &["sh", "-n"];
 
 /// macOS has bash 3, which would refuse sound scripts.
-static HAS_MODERN_BASH: LazyLock<bool> =
-    LazyLock::new(|| parse(BASH, "case a in a) ;;& esac").is_some_and(|output| output.status.success()));
+static HAS_MODERN_BASH: LazyLock<bool> = LazyLock::new(|| accepts(BASH, "case a in a) ;;& esac"));
+static HAS_SH: LazyLock<bool> = LazyLock::new(|| accepts(SH, "true"));
 
 /// The warnings about the scripts of the Task at `node`.
 pub fn check(spec: &TaskSpec, node: &Node) -> Vec<Finding> {
@@ -50,7 +50,7 @@ fn syntax_error(script: &Script) -> Option<String> {
     // An image's `sh` may be bash, so bash is the judge of both.
     let shell = match script.language() {
         "sh" | "ash" | "dash" | "bash" if *HAS_MODERN_BASH => BASH,
-        "sh" | "ash" | "dash" => SH,
+        "sh" | "ash" | "dash" if *HAS_SH => SH,
         _ => return None,
     };
     // For a here-document without an end, bash complains and still exits with 0.
@@ -61,10 +61,17 @@ fn syntax_error(script: &Script) -> Option<String> {
     Some(format!("{} cannot parse this script: {cause}", shell[0]))
 }
 
+/// Whether a shell has nothing to say of a sound script. On Windows, `bash` may only launch a Linux that is missing.
+fn accepts(shell: &[&str], script: &str) -> bool {
+    parse(shell, script).is_some_and(|output| output.status.success() && output.stderr.is_empty())
+}
+
 /// What a shell says of a script. `None` if this machine does not have that shell.
 fn parse(shell: &[&str], script: &str) -> Option<Output> {
     let mut command = Command::new(shell[0]);
-    command.args(&shell[1..]).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
+    // Programs on Windows need SYSTEMROOT to start.
+    let kept = ["PATH", "SYSTEMROOT"].into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
+    command.args(&shell[1..]).env_clear().envs(kept);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().ok()?;
     let mut stdin = child.stdin.take()?;
     thread::scope(|scope| {

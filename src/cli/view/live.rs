@@ -40,7 +40,9 @@ impl Live {
 
     /// Whether the output can be redrawn.
     pub fn redraws() -> bool {
-        console::user_attended() && !console::is_dumb()
+        // A Windows console understands escape sequences only once they are turned on, which asking for colours does.
+        let takes_escapes = !cfg!(windows) || Term::stdout().features().colors_supported();
+        console::user_attended() && !console::is_dumb() && takes_escapes
     }
 
     /// Shows the Tasks as they are now, and notes below them.

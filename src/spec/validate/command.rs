@@ -57,7 +57,9 @@ pub fn settings(path: &str, settings: &Settings, problems: &mut Problems) {
         }
     }
     for (index, mount) in settings.volume_mounts.iter().enumerate() {
-        if std::path::Path::new(text(mount, "mountPath")).starts_with("/baton.run") {
+        // `std::path` would read it by the rules of the CLI's system, which may be Windows.
+        let from_root = text(mount, "mountPath").strip_prefix('/').unwrap_or_default();
+        if from_root.split('/').find(|folder| !matches!(*folder, "" | ".")) == Some("baton.run") {
             problems.add(format_args!("{path}.volumeMounts[{index}].mountPath"), "/baton.run is Baton's own");
         }
     }
