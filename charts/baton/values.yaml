@@ -26,6 +26,11 @@ scope:
   namespaces: []
   # matchLabels and matchExpressions.
   namespaceSelector: {}
+  # When an upgrade takes a namespace out of `namespaces`, a hook removes Baton's finalizers there.
+  # It waits this long for running commands, so that their results are stored.
+  leaveWaitSeconds: 60
+  # Helm finds those namespaces itself. Argo CD cannot, so list them here for one sync.
+  formerNamespaces: []
 
 # How many Tasks are reconciled at once.
 concurrency: 32

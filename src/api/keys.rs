@@ -30,6 +30,8 @@ pub const PUBLISHED_BY: &str = "baton.run/published-by";
 /// Label that Kubernetes puts on a pod: the name of its Job.
 pub const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 
+/// Annotation on a Task: the operator that holds its finalizer, as the namespace and name of its Lease.
+pub const OPERATOR: &str = "baton.run/operator";
 /// Annotation: counts an attempt's Jobs, including those replaced before they started.
 pub const JOB_NUMBER: &str = "baton.run/launch";
 /// Annotation: a digest of the command's definition and inputs.

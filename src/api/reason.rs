@@ -16,6 +16,8 @@ pub enum Reason {
     Running,
     /// `suspend` is true.
     Suspended,
+    /// The Task's namespace has left the operator's scope, where no command starts.
+    OutOfScope,
     /// The Task is being deleted, and its cleanup is in progress.
     Deleting,
     /// The spec has an error. Nothing of it runs.
@@ -130,6 +132,7 @@ impl Reason {
                 | Self::DependencyFailed
                 | Self::DependencyCycle
                 | Self::DependencyUnreadable
+                | Self::OutOfScope
         )
     }
 }

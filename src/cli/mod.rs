@@ -8,6 +8,7 @@ mod failure;
 mod follow;
 mod graph;
 mod import;
+mod leave;
 mod list;
 mod logs;
 mod manifest;
@@ -84,6 +85,9 @@ enum Command {
     Crd,
     /// Run the operator
     Operator(Box<operator::Args>),
+    /// Take the operator's finalizers off in namespaces that have left its scope
+    #[command(after_help = "The namespace is the operator's, and baton-system by default.")]
+    Leave(operator::LeaveArgs),
     /// Stop the operator and take its finalizers off, leaving Tasks as they are
     #[command(after_help = "The namespace is the operator's, and baton-system by default.")]
     Uninstall(operator::UninstallArgs),
@@ -121,6 +125,7 @@ impl Cli {
                 );
                 operator::serve(&args).map(|()| ExitCode::SUCCESS)
             }
+            Command::Leave(args) => runtime()?.block_on(leave::run(&args, &connection)),
             Command::Uninstall(args) => runtime()?.block_on(uninstall::run(&args, &connection)),
         }
     }

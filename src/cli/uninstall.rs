@@ -8,7 +8,7 @@ use super::{remote::Connection, view::text};
 use crate::operator::{self, UninstallArgs};
 
 pub async fn run(args: &UninstallArgs, connection: &Connection) -> Result<ExitCode> {
-    let namespace = connection.namespace.as_deref().unwrap_or("baton-system");
+    let namespace = connection.operator_namespace();
     text::print([operator::uninstall(args, connection.open().await?.client, namespace).await?])?;
     Ok(ExitCode::SUCCESS)
 }

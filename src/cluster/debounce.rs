@@ -68,6 +68,11 @@ impl Debouncer {
         self.waiting.remove(key);
     }
 
+    /// Whether a Task has a status that waits to be stored.
+    pub fn is_waiting(&self, key: &TaskKey) -> bool {
+        self.waiting.contains(key)
+    }
+
     pub fn is_off(&self) -> bool {
         self.is_off
     }

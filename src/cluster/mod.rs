@@ -5,6 +5,7 @@
 mod admission;
 mod api;
 pub mod cache;
+mod custody;
 mod debounce;
 mod deleted_task;
 mod host;
@@ -22,5 +23,6 @@ pub mod wire;
 mod writes;
 
 pub use api::{Api, Call, Error, Failure, Verb};
+pub use custody::{PRIVATE_KINDS, is_in_another_scope, ownership_patch};
 pub use host::{Host, Report};
 pub use reconciler::Reconciler;

@@ -11,6 +11,7 @@ use jiff::SignedDuration;
 use super::{
     api::{Api, Error},
     cache::Cache,
+    custody,
     debounce::Debouncer,
     host::Host,
     memory::Memory,
@@ -65,13 +66,7 @@ impl<A: Api, H: Host> Reconciler<A, H> {
         let client = TaskClient { api: &self.api, cache: &self.cache, settings: &self.settings, key, unconfirmed };
         let reconcile = Reconcile { client, host: &self.host, debouncer: &self.debouncer };
 
-        let is_in_scope = self.cache().is_in_scope(key);
-        let result = if is_in_scope {
-            reconcile.run(&mut memory).await
-        } else {
-            self.cache().store.forget_all_deleted(key);
-            Ok(Outcome::default())
-        };
+        let result = custody::reconcile(&reconcile, &mut memory).await;
         memory.unconfirmed = reconcile.client.unconfirmed.into_inner();
         memory.failures = if result.is_ok() { 0 } else { memory.failures + 1 };
         let retry = Outcome::again_at(self.host.now() + backoff(memory.failures));

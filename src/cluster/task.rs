@@ -11,7 +11,7 @@ use super::{
     wire,
 };
 use crate::{
-    api::{Kind, TaskStatus},
+    api::{Kind, TaskStatus, keys},
     plan::{task_summary, world::TaskView},
 };
 
@@ -29,11 +29,33 @@ pub async fn refresh(client: &TaskClient<'_, impl Api>, now: Timestamp) -> Resul
     Ok(())
 }
 
+/// Replaces the Task's finalizers. With Baton's comes the annotation that names this operator, and with it that goes.
 pub async fn set_finalizers(client: &TaskClient<'_, impl Api>, task: &TaskView, names: &[String]) -> Result<(), Error> {
-    let patch = json!({"metadata": {"resourceVersion": task.version.to_string(), "finalizers": names}});
-    let version = change(client, Verb::Merge(&patch)).await?;
-    client.cache().task_written(TaskView { version, finalizers: names.into(), ..task.clone() });
-    Ok(())
+    let task = TaskView { finalizers: names.into(), ..task.clone() };
+    let operator = task.has_finalizer().then(|| client.cache().scope.serving_mark());
+    set_hold(client, task, operator).await.map(drop)
+}
+
+/// Sets the annotation that names the Task's operator, and returns the Task as it then is.
+pub async fn set_operator(client: &TaskClient<'_, impl Api>, task: &TaskView, mark: String) -> Result<TaskView, Error> {
+    set_hold(client, task.clone(), Some(mark)).await
+}
+
+async fn set_hold(
+    client: &TaskClient<'_, impl Api>,
+    mut task: TaskView,
+    operator: Option<String>,
+) -> Result<TaskView, Error> {
+    let patch = json!({"metadata": {
+        "resourceVersion": task.version.to_string(),
+        "finalizers": task.finalizers,
+        "annotations": {keys::OPERATOR: operator},
+    }});
+    task.version = change(client, Verb::Merge(&patch)).await?;
+    task.annotations.remove(keys::OPERATOR);
+    task.annotations.extend(operator.map(|operator| (keys::OPERATOR.into(), operator)));
+    client.cache().task_written(task.clone());
+    Ok(task)
 }
 
 /// Stores a status, and returns the Task as it then is.

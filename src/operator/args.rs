@@ -7,6 +7,7 @@ use k8s_openapi::{api::core::v1::ResourceRequirements, apimachinery::pkg::api::r
 use super::logging::LogFormat;
 use crate::{
     api::Kind,
+    cluster::cache::Namespaces,
     plan::world::OperatorSettings,
     render::{Options, agent::AgentImage, agent_size},
     spec::syntax,
@@ -80,6 +81,16 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// These namespaces or, with none, all.
+    pub fn of(watch_namespaces: Vec<String>) -> Self {
+        Self { watch_namespaces, namespace_selector: None }
+    }
+
+    /// Which of the watched namespaces are served, before a selector has matched any.
+    pub fn served_at_first(&self) -> Namespaces {
+        if self.namespace_selector.is_some() { Namespaces::Selected([].into()) } else { Namespaces::All }
+    }
+
     /// Where to list and watch: in each of these namespaces, or (`None`) in all at once.
     pub fn places(&self) -> Vec<Option<String>> {
         if self.watch_namespaces.is_empty() {

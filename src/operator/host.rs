@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::{
     api::{core::v1::ObjectReference, events::v1 as events},
@@ -28,6 +29,7 @@ use crate::{
 
 /// Events beyond this many unsent ones are dropped: they must never hold up a Task.
 pub const EVENT_BACKLOG: usize = 2048;
+const EVENTS_AT_ONCE: usize = 8;
 
 /// The reconciler, with the real API server and the real world around it.
 pub type Operator = Reconciler<kube::Client, RealHost>;
@@ -116,9 +118,16 @@ impl RealHost {
     }
 }
 
+/// Sends Events until the host that queues them is gone.
+pub async fn send_events(mut queued_events: mpsc::Receiver<QueuedEvent>, client: &kube::Client, identity: &str) {
+    let reporter = &Reporter { controller: "baton".into(), instance: Some(identity.into()) };
+    let queued_events = futures::stream::poll_fn(|context| queued_events.poll_recv(context));
+    queued_events.for_each_concurrent(EVENTS_AT_ONCE, |queued_event| queued_event.send(client, reporter)).await;
+}
+
 impl QueuedEvent {
     /// Creates the Event. One that fails is lost, but the log says the same.
-    pub async fn send(self, client: &kube::Client, reporter: &Reporter) {
+    async fn send(self, client: &kube::Client, reporter: &Reporter) {
         let mut created = self.create_in(&self.task.namespace, client, reporter).await;
         // A namespace that is being deleted takes no Event, so that one goes to the operator's own.
         if created.is_err() && self.event.outlives_namespace() {

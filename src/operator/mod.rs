@@ -7,6 +7,7 @@ mod health;
 mod host;
 mod http;
 mod leader;
+mod leave;
 mod logging;
 mod metrics;
 #[cfg(test)]
@@ -20,6 +21,7 @@ mod watches;
 mod work;
 
 pub use args::Args;
+pub use leave::{LeaveArgs, leave};
 pub use serve::serve;
 pub use signals::terminated;
 pub use uninstall::{UninstallArgs, uninstall};

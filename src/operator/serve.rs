@@ -3,8 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use futures::StreamExt;
-use kube::runtime::events::Reporter;
 use tokio::{
     net::TcpListener,
     runtime,
@@ -16,7 +14,7 @@ use tracing::{error, info};
 use super::{
     Args, client,
     health::Health,
-    host::{EVENT_BACKLOG, Operator, QueuedEvent, RealHost},
+    host::{EVENT_BACKLOG, Operator, RealHost, send_events},
     http,
     leader::Elector,
     logging,
@@ -25,9 +23,8 @@ use super::{
     traces::Traces,
     work,
 };
-use crate::cluster::cache::Cache;
+use crate::cluster::cache::{Cache, Scope};
 
-const EVENTS_AT_ONCE: usize = 8;
 const LAST_EVENTS: Duration = Duration::from_millis(200);
 
 /// Runs the operator until it is told to stop, or loses the lead.
@@ -45,10 +42,11 @@ async fn run(args: &Args, keeper: &runtime::Handle) -> Result<()> {
     let metrics = Arc::new(Metrics::default());
     let unfenced = lease_client(config.clone(), metrics.clone(), keeper)?;
     let elector = Elector::new(unfenced, &config.default_namespace, &args.lease, &args.identity);
+    let scope = Scope::new(Scope::operator_name(&config.default_namespace, &args.lease), args.scope.served_at_first());
     let client = client::connect(config, metrics.clone(), Some(elector.fence()))?;
     let traces = args.otlp_endpoint.as_deref().map(Traces::new).transpose()?;
     let (events, queued_events) = mpsc::channel(EVENT_BACKLOG);
-    let cache = Cache::new(args.max_running_jobs, args.scope.namespace_selector.is_some());
+    let cache = Cache::new(args.max_running_jobs, scope);
     let health = Arc::new(Health::default());
     let beating = health.clone();
     tokio::spawn(async move { beating.heartbeat().await });
@@ -131,12 +129,6 @@ async fn campaign(mut elector: Elector, health: Arc<Health>, metrics: Arc<Metric
     }
     elector.release().await;
     outcome
-}
-
-async fn send_events(mut queued_events: mpsc::Receiver<QueuedEvent>, client: &kube::Client, identity: &str) {
-    let reporter = &Reporter { controller: "baton".into(), instance: Some(identity.into()) };
-    let queued_events = futures::stream::poll_fn(|context| queued_events.poll_recv(context));
-    queued_events.for_each_concurrent(EVENTS_AT_ONCE, |queued_event| queued_event.send(client, reporter)).await;
 }
 
 #[cfg(test)]

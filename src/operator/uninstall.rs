@@ -1,6 +1,9 @@
 //! `baton uninstall`: stops the operator and takes its finalizers off, running nothing.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -8,7 +11,6 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::{
     Client,
     api::{ListParams, Patch, PatchParams},
-    core::ObjectMeta,
 };
 use serde_json::{Value, json};
 
@@ -19,7 +21,7 @@ use super::{
 };
 use crate::{
     api::{Kind, keys},
-    cluster::{Api, Call, Failure, Verb, wire},
+    cluster::{Api, Call, Failure, PRIVATE_KINDS, Verb, cache, is_in_another_scope, ownership_patch, wire},
     plan::world::TaskKey,
     render::Owner,
 };
@@ -55,19 +57,22 @@ pub async fn uninstall(args: &UninstallArgs, client: Client, namespace: &str) ->
     let mut elector = Elector::new(client.clone(), namespace, &args.lease, "uninstall");
     let advice = || format!("an operator still holds Lease {} in {namespace}; is --deployment right?", args.lease);
     tokio::time::timeout(PATIENCE, elector.acquire()).await.with_context(advice)?;
+    let operator = cache::Scope::operator_name(namespace, &args.lease);
     let released = tokio::select! {
-        released = release_all(&client, &args.scope) => released,
+        released = release_all(&client, &args.scope, &operator) => released,
         () = elector.hold() => bail!("an operator took the Lease back"),
     };
     elector.release().await;
     Ok(format!("The operator is stopped, and {} Tasks are released.", released?))
 }
 
-async fn release_all(client: &Client, scope: &Scope) -> Result<usize> {
+async fn release_all(client: &Client, scope: &Scope, operator: &str) -> Result<usize> {
     let places = match &scope.namespace_selector {
         Some(selector) => {
             let namespaces = list::<wire::Object>(client, &Kind::NAMESPACE, None, selector).await?;
-            namespaces.into_iter().map(|namespace| Some(namespace.metadata.name)).collect()
+            let selected: BTreeSet<String> = namespaces.into_iter().map(|namespace| namespace.metadata.name).collect();
+            let former = former_namespaces(client, operator, &selected).await?;
+            selected.into_iter().chain(former).map(Some).collect()
         }
         None => scope.places(),
     };
@@ -76,6 +81,24 @@ async fn release_all(client: &Client, scope: &Scope) -> Result<usize> {
         count += Releaser { client, namespace: place.as_deref() }.release().await?;
     }
     Ok(count)
+}
+
+/// The namespaces that a selector no longer matches, where this operator still holds Tasks and no other has its scope.
+async fn former_namespaces(client: &Client, operator: &str, selected: &BTreeSet<String>) -> Result<Vec<String>> {
+    let mut held_tasks: BTreeMap<String, Vec<wire::Meta>> = BTreeMap::new();
+    for wire::Object { metadata: task } in list(client, &Kind::TASK, None, "").await? {
+        if !selected.contains(&task.namespace) && task.annotations.contains_key(keys::OPERATOR) {
+            held_tasks.entry(task.namespace.clone()).or_default().push(task);
+        }
+    }
+    let is_own = |task: &wire::Meta| cache::Scope::named_by(&task.annotations[keys::OPERATOR]) == operator;
+    let mut former = Vec::new();
+    for (namespace, tasks) in held_tasks {
+        if tasks.iter().all(is_own) && !is_in_another_scope(client, &TaskKey::new(&namespace, &tasks[0].name)).await? {
+            former.push(namespace);
+        }
+    }
+    Ok(former)
 }
 
 struct Releaser<'a> {
@@ -92,22 +115,12 @@ impl Releaser<'_> {
         let owner_of = |meta: &wire::Meta| owners.get(&meta.task()?);
 
         // With no finalizer to remove them, they must go with their Task.
-        for kind in [Kind::JOB, Kind::SECRET, Kind::CLAIM] {
+        for kind in PRIVATE_KINDS {
             let objects = self.list::<wire::Object>(&kind, keys::TASK).await?;
-            let patches = objects
-                .iter()
-                .map(|object| &object.metadata)
-                .filter(|meta| meta.owner_references.is_empty())
-                .filter_map(|meta| {
-                    let described = ObjectMeta {
-                        name: Some(meta.name.clone()),
-                        labels: Some(meta.labels.clone()),
-                        ..ObjectMeta::default()
-                    };
-                    let (owner, uid) = owner_of(meta)
-                        .filter(|(owner, _)| owner.has(&described) || kind == Kind::JOB && owner.owns(&meta.name))?;
-                    Some((meta, json!({"metadata": {"uid": meta.uid, "ownerReferences": [owner.reference(uid)]}})))
-                });
+            let patches = objects.iter().map(|object| &object.metadata).filter_map(|meta| {
+                let (owner, uid) = owner_of(meta)?;
+                Some((meta, ownership_patch(&kind, meta, owner, uid)?))
+            });
             self.patch_all(&kind, patches).await?;
         }
         self.remove_finalizer(&Kind::POD, keys::TASK, keys::POD_FINALIZER).await?;
@@ -125,7 +138,11 @@ impl Releaser<'_> {
             }
             let patches = objects.iter().map(|object| &object.metadata).map(|meta| {
                 let others: Vec<_> = meta.finalizers.iter().filter(|name| *name != finalizer).collect();
-                (meta, json!({"metadata": {"resourceVersion": meta.resource_version, "finalizers": others}}))
+                let mut patch = json!({"metadata": {"resourceVersion": meta.resource_version, "finalizers": others}});
+                if *kind == Kind::TASK {
+                    patch["metadata"]["annotations"] = json!({keys::OPERATOR: null});
+                }
+                (meta, patch)
             });
             self.patch_all(kind, patches).await?;
         }

@@ -81,6 +81,9 @@ fn reconcile(world: &World, draft: &mut Draft) -> Result<(), Blocked> {
     finish::release_lock(world, draft);
     admit::replace_deleted_record(world, draft);
     due_run_is_known?;
+    if !world.is_in_scope() {
+        return Ok(());
+    }
     let Ok(spec) = world.spec else { return Ok(()) };
     finish::prune(world, draft, spec);
     start::reconcile(world, draft, spec)

@@ -25,6 +25,7 @@ mod operator;
 mod pod_api;
 mod publishing;
 mod requests;
+mod scope;
 mod server;
 mod sim;
 mod slow_statuses;

@@ -8,7 +8,11 @@ use std::{
 
 use baton_operator::{
     api::Kind,
-    cluster::{Api, Call, Failure, Host, Reconciler, Report, Verb, cache::Cache, wire},
+    cluster::{
+        Api, Call, Failure, Host, Reconciler, Report, Verb,
+        cache::{Cache, Namespaces, Scope},
+        wire,
+    },
     plan::world::{OperatorSettings, TaskKey},
 };
 use fastrand::Rng;
@@ -18,9 +22,6 @@ use jiff::{SignedDuration, Timestamp};
 use crate::server::{Server, WATCHED};
 
 const KINDS: [Kind; 5] = [Kind::TASK, Kind::JOB, Kind::POD, Kind::SECRET, Kind::CONFIG_MAP];
-
-/// Those in the operator's scope.
-const NAMESPACES: [&str; 2] = ["ns", "far"];
 
 /// The operator's way to everything else.
 #[derive(Clone)]
@@ -37,6 +38,10 @@ pub struct Link {
     pub passes: Rc<Cell<usize>>,
     /// The process dies right after this many writes.
     pub fatal_write: Option<usize>,
+    /// The operator's name, which another release's would not share.
+    pub operator: &'static str,
+    /// Whether the operator's selector matches the namespace `ns`. It always matches `far`.
+    pub is_admitted: bool,
 }
 
 impl Link {
@@ -108,12 +113,14 @@ pub struct Operator {
 impl Operator {
     pub fn start(link: &Link, cap: usize) -> Self {
         let settings = OperatorSettings { dependency_kinds: vec![Kind::JOB], ..OperatorSettings::default() };
+        let scope = Scope::new(link.operator.into(), Namespaces::Selected([].into()));
         let operator = Self {
-            reconciler: Rc::new(Reconciler::new(link.clone(), link.clone(), settings, Cache::new(cap, true))),
+            reconciler: Rc::new(Reconciler::new(link.clone(), link.clone(), settings, Cache::new(cap, scope))),
             passes: vec![],
         };
         (0..WATCHED.len()).for_each(|watch| operator.relist(watch));
-        NAMESPACES.iter().for_each(|namespace| operator.reconciler.cache().namespace_selected(namespace, true));
+        operator.reconciler.cache().namespace_selected("ns", link.is_admitted);
+        operator.reconciler.cache().namespace_selected("far", true);
         operator.reconciler.cache().namespace_listed(None);
         operator
     }

@@ -34,6 +34,8 @@ pub struct Server {
     pub hidden: Option<&'static str>,
     /// The next creation of this kind takes effect, and gets no answer.
     pub unanswered: Option<&'static str>,
+    /// Another release's admission policy lets only that release's operator write the status of Tasks.
+    pub refuses_statuses: bool,
     /// The feature gate of `spec.managedBy` is off.
     pub drops_managed_by: bool,
     /// A queue's webhook suspends each Job as it is created.
@@ -96,6 +98,7 @@ impl Server {
             refused: vec![],
             hidden: None,
             unanswered: None,
+            refuses_statuses: false,
             drops_managed_by: false,
             suspends_new_jobs: false,
             pod_refusal: None,
@@ -240,6 +243,10 @@ impl Server {
         if self.hidden == Some(call.name) {
             return Err(Failure::Refused(Refusal { code: 403, message: "forbidden".into() }));
         }
+        if self.refuses_statuses && key.0 == "Task" && matches!(call.verb, Verb::SetStatus(..) | Verb::MergeStatus(_)) {
+            let message = "denied request: status: only Baton's operator writes a Task's status".into();
+            return Err(Failure::Refused(Refusal { code: 403, message }));
+        }
         let reads = matches!(call.verb, Verb::Get | Verb::List(_) | Verb::ListMetadata(..) | Verb::Log(_));
         self.writes += usize::from(!reads);
         let verb = match call.verb {
@@ -278,6 +285,7 @@ impl Server {
             Verb::Replace(new) => self.update(&key, |object| *object = new.clone())?,
             Verb::Merge(patch) => self.update(&key, |object| merge(object, patch))?,
             Verb::RemoveFinalizer(finalizer) => self.update(&key, |object| remove_finalizer(object, finalizer))?,
+            Verb::MergeStatus(patch) if key.0 == "Task" => self.update(&key, |task| merge(task, patch))?,
             Verb::MergeStatus(patch) => self.update_job_status(&key, patch)?,
             Verb::RemoveGate { uid, signature } => self.update(&key, |pod| {
                 merge(&mut pod["metadata"], &json!({"uid": uid, "annotations": {"baton.run/permit": signature}}));

@@ -74,6 +74,8 @@ impl Sim {
             events: Rc::default(),
             passes: Rc::default(),
             fatal_write: None,
+            operator: "baton",
+            is_admitted: true,
         };
         let speeds = std::array::from_fn(|_| [0.05, 1.0, 1.0][rng.usize(..3)]);
         Self {
@@ -337,6 +339,7 @@ impl Sim {
 
     /// Takes the namespace of the Tasks into the scope of the operator's selector, or out of it.
     pub fn admit(&mut self, admitted: bool) {
+        self.link.is_admitted = admitted;
         self.operator.reconciler.cache().namespace_selected("ns", admitted);
     }
 

@@ -113,6 +113,29 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{ pick .Values "resources" "securityContext" | toYaml }}
 {{- end -}}
 
+{{/* The Job of a hook, which runs after the hook's other objects exist. Takes what baton.metadata takes, and args. */}}
+{{- define "baton.hookJob" -}}
+apiVersion: batch/v1
+kind: Job
+{{ include "baton.metadata" (merge (dict "annotations" (dict "helm.sh/hook-weight" "1")) .) }}
+spec:
+  backoffLimit: 3
+  template:
+    metadata:
+      labels:
+        {{- merge (include "baton.labels" .root | fromYaml) (.root.Values.podLabels | default dict) | toYaml | nindent 8 }}
+    spec:
+      restartPolicy: Never
+      serviceAccountName: {{ include "baton.name" .root }}-{{ .account }}
+      enableServiceLinks: false
+      {{- include "baton.podSettings" .root | nindent 6 }}
+      containers:
+        - name: {{ .suffix }}
+          {{- include "baton.containerSettings" .root | nindent 10 }}
+          args:
+            {{- toYaml .args | nindent 12 }}
+{{- end -}}
+
 {{- define "baton.operatorUser" -}}
 system:serviceaccount:{{ .Release.Namespace }}:{{ include "baton.name" . }}
 {{- end -}}

@@ -47,6 +47,7 @@ spec:
     {{- include "baton.policyScope" . }}
   validations:
     - expression: request.userInfo.username == '{{ $operator }}'
+      {{- /* Other releases know by these words that a Task is in this one's scope. */}}
       message: "status: only Baton's operator writes a Task's status"
       reason: Forbidden
 ---

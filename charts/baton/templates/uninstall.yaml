@@ -6,6 +6,8 @@
 - {apiGroups: [""], resources: [secrets, persistentvolumeclaims], verbs: [list, patch, delete]}
 {{- if .Values.scope.namespaceSelector }}
 - {apiGroups: [""], resources: [namespaces], verbs: [list]}
+{{- /* An empty patch shows whether a namespace that has left the scope is in that of another release. */}}
+- {apiGroups: [baton.run], resources: [tasks/status], verbs: [patch]}
 {{- end }}
 {{- end }}
 
@@ -23,26 +25,6 @@ kind: ServiceAccount
 {{- include "baton.grantInScope" (merge (dict "rules" (include "baton.releaseRules" .)) $hook) }}
 {{- include "baton.grant" (merge (dict "suffix" "stop" "rules" (include "baton.stopRules" .)) $here) }}
 ---
-apiVersion: batch/v1
-kind: Job
-{{ include "baton.metadata" (merge (dict "annotations" (dict "helm.sh/hook-weight" "1")) $here) }}
-spec:
-  backoffLimit: 3
-  template:
-    metadata:
-      labels:
-        {{- merge (include "baton.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-    spec:
-      restartPolicy: Never
-      serviceAccountName: {{ include "baton.name" . }}-uninstall
-      enableServiceLinks: false
-      {{- include "baton.podSettings" . | nindent 6 }}
-      containers:
-        - name: uninstall
-          {{- include "baton.containerSettings" . | nindent 10 }}
-          args:
-            - uninstall
-            - --deployment={{ include "baton.name" . }}
-            - --lease={{ include "baton.name" . }}
-            - --namespace={{ .Release.Namespace }}
-            {{- with include "baton.scopeArgs" . }}{{ trim . | nindent 12 }}{{ end }}
+{{- $name := include "baton.name" . }}
+{{- $args := list "uninstall" (printf "--deployment=%s" $name) (printf "--lease=%s" $name) (printf "--namespace=%s" .Release.Namespace) }}
+{{ include "baton.hookJob" (merge (dict "args" (include "baton.scopeArgs" . | fromYamlArray | concat $args)) $here) }}

@@ -74,6 +74,15 @@ YAML
     jq -c 'map(.metadata.namespace) | unique')" '["123","a","baton-system"]'
 }
 
+@test "former namespaces get the hook that releases their Tasks, with rights there alone" {
+  hook='map(select(.metadata.name == "baton-leave"))'
+  same "$(render --set 'scope.namespaces={a}' | jq -c "$hook")" '[]'
+  objects=$(render --set 'scope.namespaces={a},scope.formerNamespaces={c,b}' | jq "$hook")
+  same "$(jq -r '.[] | select(.rules) | "\(.kind) \(.metadata.namespace)"' <<<"$objects" | xargs)" "Role b Role c"
+  jq -r '.[].spec.template.spec.containers[0].args[]?' <<<"$objects" | grep -Fx -- --namespaces=b,c
+  refused "a is in scope.namespaces too" render --set 'scope.namespaces={a},scope.formerNamespaces={a}'
+}
+
 @test "names are valid and distinct under the longest release name" {
   helm template "$(printf 'a%.0s' {1..53})" "$chart" --kube-version "$version" "${everything[@]}" | to_json |
     jq -e 'all(.metadata.name | length <= 63) and (map([.kind, .metadata.name]) | length == (unique | length))'
@@ -92,7 +101,7 @@ YAML
 }
 
 @test "the values in the docs are valid" {
-  for heading in Scope Availability Monitoring; do
+  for heading in "Several releases" Availability Monitoring; do
     code_block docs/operating.md "$heading" yaml | grep . >"$BATS_TEST_TMPDIR/values.yaml"
     render -f "$BATS_TEST_TMPDIR/values.yaml" >/dev/null
   done

@@ -150,7 +150,9 @@ fn annotation_warning(key: &str) -> Option<String> {
     if let Some(plain) = key.strip_prefix(keys::LIVE_PREFIX).filter(|_| keys::is_own(key)) {
         return Some(format!("is kept for requests that are made on the cluster; in a file, use {plain}"));
     }
-    let name = key.strip_prefix("baton.run/").filter(|_| !keys::REQUESTS.contains(&key))?;
+    // A Task that was read from a cluster names its operator.
+    let is_known = keys::REQUESTS.contains(&key) || key == keys::OPERATOR;
+    let name = key.strip_prefix("baton.run/").filter(|_| !is_known)?;
     let requests = keys::REQUESTS.iter().filter_map(|request| request.strip_prefix("baton.run/"));
     Some(format!("is not a request that Baton knows, so it has no effect{}", hint(name, requests)))
 }

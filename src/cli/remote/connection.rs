@@ -36,6 +36,11 @@ fn namespace(text: &str) -> Result<String, &'static str> {
 }
 
 impl Connection {
+    /// The namespace, for the subcommands that are about the operator.
+    pub fn operator_namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("baton-system")
+    }
+
     /// Whether any of these flags is set.
     pub fn is_given(&self) -> bool {
         self.namespace.is_some() || self.context.is_some() || self.kubeconfig.is_some() || self.impersonate.is_some()

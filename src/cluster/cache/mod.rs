@@ -12,6 +12,7 @@ mod limit_ranges;
 mod locks;
 mod merge;
 mod queue;
+mod scope;
 mod secret_version;
 mod store;
 mod subscriptions;
@@ -21,6 +22,8 @@ use std::collections::{BTreeSet, HashSet};
 use jiff::Timestamp;
 pub use limit_ranges::LimitRanges;
 pub use queue::Queue;
+pub(super) use scope::{Duty, held_pods};
+pub use scope::{Namespaces, Scope};
 pub use store::{Known, Store};
 
 use super::wire;
@@ -39,21 +42,21 @@ pub struct Cache {
     pub queue: Queue,
     /// The bounds on containers and pods in each namespace.
     pub limit_ranges: LimitRanges,
+    /// The operator's name, and the namespaces that it serves.
+    pub scope: Scope,
     pub(super) job_cap: job_cap::JobCap,
     pub(super) subscriptions: subscriptions::Subscriptions,
     pub(super) min_secret_version: secret_version::MinSecretVersion,
     locks: locks::Locks,
     graph: graph::Graph,
-    /// The namespaces that `scope.namespaceSelector` matches. `None` without a selector.
-    selected_namespaces: Option<HashSet<String>>,
 }
 
 /// Tasks.
 impl Cache {
-    /// An empty cache. `max_running_jobs` is zero for no cap. With `has_selector`, no namespace is in scope at first.
-    pub fn new(max_running_jobs: usize, has_selector: bool) -> Self {
+    /// An empty cache. `max_running_jobs` is zero for no cap.
+    pub fn new(max_running_jobs: usize, scope: Scope) -> Self {
         let job_cap = job_cap::JobCap::new(max_running_jobs);
-        Self { job_cap, selected_namespaces: has_selector.then(HashSet::new), ..Self::default() }
+        Self { job_cap, scope, ..Self::default() }
     }
 
     /// Takes in a version of a Task.
@@ -288,17 +291,19 @@ impl Cache {
 
     /// Notes whether `scope.namespaceSelector` matches a namespace.
     pub fn namespace_selected(&mut self, namespace: &str, is_selected: bool) {
-        let Some(selected) = &mut self.selected_namespaces else { return };
-        if !is_selected {
-            selected.remove(namespace);
-        } else if selected.insert(namespace.into()) && self.queue.is_open() {
+        let Namespaces::Selected(selected) = &mut self.scope.namespaces else { return };
+        let has_changed = if is_selected { selected.insert(namespace.into()) } else { selected.remove(namespace) };
+        if has_changed && self.queue.is_open() {
             self.queue_all(Some(namespace));
         }
     }
 
     /// The namespaces that the selector matches.
     pub fn selected_namespaces(&self) -> HashSet<String> {
-        self.selected_namespaces.clone().unwrap_or_default()
+        match &self.scope.namespaces {
+            Namespaces::Selected(selected) => selected.clone(),
+            Namespaces::All | Namespaces::Leaving { .. } => HashSet::new(),
+        }
     }
 
     /// Takes the Tasks of a namespace that is being deleted for deleted, ahead of Kubernetes.
@@ -310,8 +315,25 @@ impl Cache {
         self.queue_all(Some(namespace));
     }
 
-    pub(super) fn is_in_scope(&self, key: &TaskKey) -> bool {
-        self.selected_namespaces.as_ref().is_none_or(|selected| selected.contains(&*key.namespace))
+    pub(super) fn duty(&self, key: &TaskKey) -> Duty {
+        self.scope.duty(key, self.task(key), self.store.jobs(key))
+    }
+
+    /// What the operator has to do about a Task, and since when.
+    pub(super) fn note_duty(&mut self, key: &TaskKey, now: Timestamp) -> (Duty, Timestamp) {
+        let duty = self.duty(key);
+        (duty, self.scope.note_duty(key, duty, now))
+    }
+
+    /// The Tasks that have left the scope and are not released yet.
+    pub fn tasks_to_release(&self) -> impl Iterator<Item = &TaskKey> {
+        self.store.keys(None).filter(|key| self.duty(key) == Duty::Release)
+    }
+
+    /// Drops what only a reconcile of this Task would need.
+    pub(super) fn forget_outside_scope(&mut self, key: &TaskKey) {
+        self.subscribe(key, BTreeSet::new());
+        self.store.forget_all_deleted(key);
     }
 
     /// Oldest first. Tasks that seem to need nothing go last, so that thousands of them do not hold up a new one.
@@ -346,5 +368,9 @@ impl Neighbours for Cache {
 
     fn free_slots(&self, key: &TaskKey) -> usize {
         self.job_cap.free_for(key, self.store.running_jobs())
+    }
+
+    fn is_in_scope(&self, key: &TaskKey) -> bool {
+        self.scope.contains(&key.namespace)
     }
 }

@@ -66,6 +66,11 @@ impl Queue {
         !self.open_namespaces.is_empty()
     }
 
+    /// Whether it has been opened for this namespace or, with `None`, for all.
+    pub fn is_open_for(&self, namespace: Option<&str>) -> bool {
+        self.open_namespaces.contains(&namespace.map(Into::into))
+    }
+
     /// Asks for a reconcile when there is time for it.
     pub(super) fn add_with_low_priority(&mut self, key: &TaskKey) {
         self.low_priority.push_back(key.clone());

@@ -48,6 +48,9 @@ impl Capacity {
 
     /// Succeeds if one more Job may be made now.
     pub fn require_slot(&self, world: &World) -> Result<(), Wait> {
+        if !world.is_in_scope() {
+            return Err(Wait::new(Reason::OutOfScope, "no command starts outside the operator's scope"));
+        }
         if world.task.relations.suspend && world.task.deleted_at.is_none() {
             return Err(Wait::new(Reason::Suspended, "suspend is true"));
         }

@@ -46,7 +46,8 @@ impl Event {
         Self::new(true, "ApprovalIgnored", &message)
     }
 
-    pub(super) fn cleanup_incomplete(undone: String) -> Self {
+    /// The Warning about a Task that is removed though this is left undone.
+    pub fn cleanup_incomplete(undone: String) -> Self {
         Self::new(true, CLEANUP_INCOMPLETE, &format!("The Task is removed with its cleanup undone: {undone}"))
     }
 

@@ -23,7 +23,7 @@ pub fn summarise(world: &World, status: &mut TaskStatus, wait: Option<Wait>) {
     status.last_success_at = status.last_success.as_ref().map(|success| whole_second(success.at));
     list_commands(status);
 
-    let wait = wait.map(|wait| (wait.reason, wait.message));
+    let wait = out_of_scope(world, status).or(wait.map(|wait| (wait.reason, wait.message)));
     let (phase, (reason, message)) = if world.task.deleted_at.is_some() {
         (Phase::Deleting, while_deleting(status, wait))
     } else if status.active_run().is_some() {
@@ -123,6 +123,13 @@ fn activity(status: &TaskStatus) -> Explanation {
         }
     }
     (Reason::Running, if running.is_empty() { "starting".into() } else { format!("running {}", few(running)) })
+}
+
+/// This is the last status that the operator writes, so it has to say why the Task does not go on.
+fn out_of_scope(world: &World, status: &TaskStatus) -> Option<Explanation> {
+    let has_work = status.active_run().is_some() || status.pending.is_some();
+    let message = "its namespace has left the operator's scope; no command starts until an operator serves it again";
+    (has_work && !world.is_in_scope()).then(|| (Reason::OutOfScope, message.into()))
 }
 
 fn invalid_spec(world: &World) -> Option<Explanation> {

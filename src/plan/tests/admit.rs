@@ -16,8 +16,7 @@ fn the_finalizer_comes_before_all_else() {
     for (metadata, status, expected) in [
         ("", "", "Ok"),
         ("finalizers: [other]", "journal: {id: '', uid: ''}", r#"finalizers to ["other", "baton.run/cleanup"]"#),
-        // After an uninstall, its objects have owner references to remove first.
-        ("finalizers: []", SUCCEEDED, "read List"),
+        ("finalizers: []", SUCCEEDED, r#"finalizers to ["baton.run/cleanup"]"#),
     ] {
         let scene = Scene::with_metadata(metadata, "", status);
         assert_says(&in_a_word(finalizer::add(&scene.world())), expected, metadata);

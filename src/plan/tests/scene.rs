@@ -165,6 +165,10 @@ impl Neighbours for Scene {
         self.others.iter().filter_map(|task| Some((&*task.key.name, task.summary.ticket.as_ref()?))).collect()
     }
 
+    fn is_in_scope(&self, _: &TaskKey) -> bool {
+        true
+    }
+
     fn free_slots(&self, _: &TaskKey) -> usize {
         self.free_slots
     }

@@ -55,6 +55,11 @@ impl<'w> World<'w> {
         self.task.annotations.get(key).map(|value| value.trim())
     }
 
+    /// Whether the Task is in the operator's scope. Outside it, running commands are followed and no other starts.
+    pub fn is_in_scope(&self) -> bool {
+        self.neighbours.is_in_scope(&self.task.key)
+    }
+
     /// The time in whole seconds, as Kubernetes shows times.
     pub fn second(&self) -> Timestamp {
         whole_second(self.now)
@@ -88,6 +93,8 @@ pub trait Neighbours {
     fn tickets(&self, namespace: &str, lock: &str) -> Vec<(&str, &Ticket)>;
     /// How many Jobs this Task may create under the operator's cap on running Jobs.
     fn free_slots(&self, key: &TaskKey) -> usize;
+    /// Whether a Task is in the operator's scope.
+    fn is_in_scope(&self, key: &TaskKey) -> bool;
 }
 
 /// Something whose change must cause a reconcile of the Task.
