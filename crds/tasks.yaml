@@ -54,9 +54,11 @@ spec:
                   type: string
                 type: array
               commands:
-                description: The commands. They run as soon as their dependencies allow.
+                description: >-
+                  The commands. They run as soon as their dependencies allow. One that has the
+                  name of an included command overrides that command's fields.
                 items:
-                  description: One step of a Task. Each attempt at it is a Job.
+                  description: A unit of work in a Task. Each attempt at it is a Job.
                   properties:
                     allowFailure:
                       description: The command's failure counts as a success for everything else.
@@ -71,6 +73,27 @@ spec:
                       items:
                         type: string
                       type: array
+                    cache:
+                      description: >-
+                        Keep the command's last success, with its outputs, while its definition,
+                        params, inputs and ancestors are unchanged.
+                      properties:
+                        maxAge:
+                          description: >-
+                            Run again once the result is this old. No limit by default. With `0s`, not even
+                            `resume` keeps it.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
+                            rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
+                        params:
+                          description: The params that the result depends on. All by default, and none with `[]`.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     command:
                       description: >-
                         The program and its first arguments. With no `command` or `script`, the image's
@@ -225,7 +248,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     image:
-                      description: The image of the container `main`.
+                      description: The container's image. `$(NAME)` in its tag or digest is the param of that name.
                       type: string
                     imagePullPolicy:
                       description: "When to pull the image: `Always`, `IfNotPresent` or `Never`."
@@ -333,6 +356,28 @@ spec:
                           type: object
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    lock:
+                      description: >-
+                        A lock that each attempt holds while it runs. It is asked for after the
+                        command's inputs and approval.
+                      properties:
+                        limit:
+                          description: >-
+                            How many runs or attempts may hold it. 1 by default; the smallest that a holder
+                            or waiter names wins.
+                          format: int32
+                          maximum: 2147483647
+                          minimum: 1.0
+                          type: integer
+                        name:
+                          description: The lock's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     name:
                       description: "The command's name: a DNS label, unique in the Task."
                       maxLength: 63
@@ -360,9 +405,10 @@ spec:
                               Task can read it.
                             type: boolean
                           source:
-                            description: "`File` (default), or `Log`: the line `<name>=<value>` printed between `----- BEGIN OUTPUT -----` and `----- END OUTPUT -----`."
+                            description: "`File` (default). `Stdout`: what the script, command or last step writes to standard output, which is then kept out of the log. `Log`: the line `<name>=<value>` printed between `----- BEGIN OUTPUT -----` and `----- END OUTPUT -----`."
                             enum:
                             - File
+                            - Stdout
                             - Log
                             type: string
                         required:
@@ -371,6 +417,11 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       maxItems: 100
                       type: array
+                    params:
+                      additionalProperties:
+                        type: string
+                      description: Params for this command alone. They win over the Task's.
+                      type: object
                     pod:
                       description: The pod around `main`.
                       properties:
@@ -3576,6 +3627,270 @@ spec:
                       x-kubernetes-validations:
                       - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
                         rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
+                    steps:
+                      description: "In place of `script` or `command`: containers that run in order in one pod, until one fails. They take the command's settings as defaults, and share its inputs, its outputs and `/workspace`."
+                      items:
+                        description: One container of a command that has several.
+                        properties:
+                          args:
+                            description: Arguments to the `command`, `script` or entrypoint.
+                            items:
+                              type: string
+                            type: array
+                          command:
+                            description: >-
+                              The program and its first arguments. With no `command` or `script`, the image's
+                              entrypoint runs.
+                            items:
+                              type: string
+                            type: array
+                          env:
+                            description: Environment variables, as in a container.
+                            items:
+                              properties:
+                                name:
+                                  type: string
+                                value:
+                                  type: string
+                                valueFrom:
+                                  properties:
+                                    configMapKeyRef:
+                                      properties:
+                                        key:
+                                          type: string
+                                        name:
+                                          type: string
+                                        optional:
+                                          type: boolean
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    fieldRef:
+                                      properties:
+                                        apiVersion:
+                                          type: string
+                                        fieldPath:
+                                          type: string
+                                      required:
+                                      - fieldPath
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    resourceFieldRef:
+                                      properties:
+                                        containerName:
+                                          type: string
+                                        divisor:
+                                          x-kubernetes-int-or-string: true
+                                        resource:
+                                          type: string
+                                      required:
+                                      - resource
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    secretKeyRef:
+                                      properties:
+                                        key:
+                                          type: string
+                                        name:
+                                          type: string
+                                        optional:
+                                          type: boolean
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          envFrom:
+                            description: Sources of environment variables, as in a container.
+                            items:
+                              properties:
+                                configMapRef:
+                                  properties:
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                  required:
+                                  - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                prefix:
+                                  type: string
+                                secretRef:
+                                  properties:
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                  required:
+                                  - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          image:
+                            description: The container's image. `$(NAME)` in its tag or digest is the param of that name.
+                            type: string
+                          imagePullPolicy:
+                            description: "When to pull the image: `Always`, `IfNotPresent` or `Never`."
+                            enum:
+                            - Always
+                            - IfNotPresent
+                            - Never
+                            type: string
+                          name:
+                            description: The step's name, and that of its container.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          resources:
+                            description: CPU and memory, as in a container.
+                            properties:
+                              claims:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    request:
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              limits:
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          script:
+                            description: A script to run in place of `command`. A step needs one of the two.
+                            type: string
+                          securityContext:
+                            description: The container's security context.
+                            properties:
+                              allowPrivilegeEscalation:
+                                type: boolean
+                              appArmorProfile:
+                                properties:
+                                  localhostProfile:
+                                    type: string
+                                  type:
+                                    type: string
+                                required:
+                                - type
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              capabilities:
+                                properties:
+                                  add:
+                                    items:
+                                      type: string
+                                    type: array
+                                  drop:
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              privileged:
+                                type: boolean
+                              procMount:
+                                type: string
+                              readOnlyRootFilesystem:
+                                type: boolean
+                              runAsGroup:
+                                format: int64
+                                type: integer
+                              runAsNonRoot:
+                                type: boolean
+                              runAsUser:
+                                format: int64
+                                type: integer
+                              seLinuxOptions:
+                                properties:
+                                  level:
+                                    type: string
+                                  role:
+                                    type: string
+                                  type:
+                                    type: string
+                                  user:
+                                    type: string
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              seccompProfile:
+                                properties:
+                                  localhostProfile:
+                                    type: string
+                                  type:
+                                    type: string
+                                required:
+                                - type
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              windowsOptions:
+                                properties:
+                                  gmsaCredentialSpec:
+                                    type: string
+                                  gmsaCredentialSpecName:
+                                    type: string
+                                  hostProcess:
+                                    type: boolean
+                                  runAsUserName:
+                                    type: string
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          volumeMounts:
+                            description: Mounts of `pod.volumes`, as in a container.
+                            items:
+                              properties:
+                                mountPath:
+                                  type: string
+                                mountPropagation:
+                                  type: string
+                                name:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                                recursiveReadOnly:
+                                  type: string
+                                subPath:
+                                  type: string
+                                subPathExpr:
+                                  type: string
+                              required:
+                              - mountPath
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          workingDir:
+                            description: The folder that the command starts in.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxItems: 50
+                      type: array
                     successExitCodes:
                       description: The exit codes that mean success. `[0]` by default.
                       items:
@@ -3633,7 +3948,6 @@ spec:
                     message: script and command cannot both be set
                     rule: "!has(self.script) || !has(self.command)"
                 maxItems: 1000
-                minItems: 1
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
@@ -3757,7 +4071,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   image:
-                    description: The image of the container `main`.
+                    description: The container's image. `$(NAME)` in its tag or digest is the param of that name.
                     type: string
                   imagePullPolicy:
                     description: "When to pull the image: `Always`, `IfNotPresent` or `Never`."
@@ -6945,6 +7259,15 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              deleteAfter:
+                description: >-
+                  Delete the Task this long after its run has ended. That runs no `Delete`
+                  command, and keeps what was published.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
+                  rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
               deletionTimeout:
                 description: The limit for the cleanup when the Task is deleted. 10m by default.
                 maxLength: 32
@@ -7010,13 +7333,48 @@ spec:
                 maximum: 100.0
                 minimum: 0.0
                 type: integer
+              include:
+                description: Templates whose commands are added to the Task's own.
+                items:
+                  description: A template whose commands are added to the Task.
+                  properties:
+                    dependsOn:
+                      description: The commands that its first commands wait for.
+                      items:
+                        type: string
+                      maxItems: 1000
+                      type: array
+                    namespace:
+                      description: Its namespace, if that is another. Its `allowUseFrom` must list this one.
+                      type: string
+                    params:
+                      additionalProperties:
+                        type: string
+                      description: Params for its commands alone. They win over the Task's.
+                      type: object
+                    prefix:
+                      description: Text that goes before the name of each of its commands, such as `eu-`.
+                      maxLength: 62
+                      type: string
+                    template:
+                      description: The TaskTemplate's name.
+                      type: string
+                    version:
+                      description: "Use only this `version` of it: the Task's recorded copy, once the template has moved on."
+                      type: string
+                  required:
+                  - template
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 64
+                type: array
               lock:
                 description: A first-come semaphore, shared by the namespace's Tasks, that each run holds.
                 properties:
                   limit:
                     description: >-
-                      How many runs may hold it. 1 by default; the smallest that a holder or waiter
-                      names wins.
+                      How many runs or attempts may hold it. 1 by default; the smallest that a holder
+                      or waiter names wins.
                     format: int32
                     maximum: 2147483647
                     minimum: 1.0
@@ -7042,12 +7400,13 @@ spec:
                 description: Values that every command gets as environment variables.
                 type: object
               rerunOn:
-                description: "More reasons to run again. `InputChange`: a Secret, ConfigMap or other Task's output that a `Success` command reads changed. `DependencyRun`: a Task that it depends on succeeded again."
+                description: "More reasons to run again. `InputChange`: a Secret, ConfigMap or other Task's output that a `Success` command reads changed. `DependencyRun`: a Task that it depends on succeeded again. `TemplateChange`: the work of a template that it includes changed."
                 items:
                   description: A change outside the Task that starts a run.
                   enum:
                   - InputChange
                   - DependencyRun
+                  - TemplateChange
                   type: string
                 type: array
               schedule:
@@ -7119,15 +7478,55 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
-            required:
-            - commands
             type: object
             x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - fieldPath: .commands
+              message: a Task needs at least one entry in commands or in include
+              rule: >-
+                has(self.commands) && size(self.commands) > 0 || has(self.include) &&
+                size(self.include) > 0
           status:
             default:
               observedGeneration: -1
             description: What the Task has done and what it waits for. Only the operator writes it.
             properties:
+              commandLocks:
+                description: The locks that its commands hold or wait for.
+                items:
+                  description: A place in a lock's queue.
+                  properties:
+                    askedAt:
+                      description: When the Task asked for it.
+                      format: date-time
+                      type: string
+                    command:
+                      description: The command that it is for, if it is not for a whole run.
+                      type: string
+                    held:
+                      description: Whether the Task holds it.
+                      type: boolean
+                    item:
+                      description: The index of that command's `forEach` item.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      type: integer
+                    limit:
+                      description: The limit that this Task names.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      description: The lock's name.
+                      type: string
+                  required:
+                  - askedAt
+                  - limit
+                  - name
+                  type: object
+                type: array
               commands:
                 additionalProperties:
                   description: The state of a command in the latest run.
@@ -7398,7 +7797,7 @@ spec:
                   description: One run of the Task's commands.
                   properties:
                     cause:
-                      description: "Why it started: `Created`, `SpecChange`, `Request`, `Resume`, `MarkSucceeded`, `Schedule`, `InputChange`, `DependencyRun` or `Deletion`."
+                      description: "Why it started: `Created`, `SpecChange`, `Request`, `Resume`, `MarkSucceeded`, `Schedule`, `InputChange`, `DependencyRun`, `TemplateChange` or `Deletion`."
                       type: string
                     finishedAt:
                       description: When it ended.
@@ -7419,6 +7818,9 @@ spec:
                       - Succeeded
                       - Failed
                       - Cancelled
+                      type: string
+                    ownWorkDigest:
+                      description: A digest of the Task's own part of that work, if it includes templates.
                       type: string
                     params:
                       additionalProperties:
@@ -7451,6 +7853,29 @@ spec:
                       description: When it started.
                       format: date-time
                       type: string
+                    templates:
+                      description: The templates that it uses, while it is the latest run.
+                      items:
+                        description: A template as a run used it.
+                        properties:
+                          name:
+                            description: Its name.
+                            type: string
+                          namespace:
+                            description: Its namespace.
+                            type: string
+                          version:
+                            description: Its `version`.
+                            type: string
+                          workDigest:
+                            description: A digest of its work.
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        - workDigest
+                        type: object
+                      type: array
                     workDigest:
                       description: A digest of its work. Two runs that do the same work have the same one.
                       type: string
@@ -7497,9 +7922,18 @@ spec:
                     description: When the Task asked for it.
                     format: date-time
                     type: string
+                  command:
+                    description: The command that it is for, if it is not for a whole run.
+                    type: string
                   held:
                     description: Whether the Task holds it.
                     type: boolean
+                  item:
+                    description: The index of that command's `forEach` item.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    type: integer
                   limit:
                     description: The limit that this Task names.
                     format: int32
@@ -7623,7 +8057,7 @@ spec:
                 description: The latest run.
                 properties:
                   cause:
-                    description: "Why it started: `Created`, `SpecChange`, `Request`, `Resume`, `MarkSucceeded`, `Schedule`, `InputChange`, `DependencyRun` or `Deletion`."
+                    description: "Why it started: `Created`, `SpecChange`, `Request`, `Resume`, `MarkSucceeded`, `Schedule`, `InputChange`, `DependencyRun`, `TemplateChange` or `Deletion`."
                     type: string
                   finishedAt:
                     description: When it ended.
@@ -7644,6 +8078,9 @@ spec:
                     - Succeeded
                     - Failed
                     - Cancelled
+                    type: string
+                  ownWorkDigest:
+                    description: A digest of the Task's own part of that work, if it includes templates.
                     type: string
                   params:
                     additionalProperties:
@@ -7676,6 +8113,29 @@ spec:
                     description: When it started.
                     format: date-time
                     type: string
+                  templates:
+                    description: The templates that it uses, while it is the latest run.
+                    items:
+                      description: A template as a run used it.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                        version:
+                          description: Its `version`.
+                          type: string
+                        workDigest:
+                          description: A digest of its work.
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      - workDigest
+                      type: object
+                    type: array
                   workDigest:
                     description: A digest of its work. Two runs that do the same work have the same one.
                     type: string

@@ -19,8 +19,9 @@ metadata:
     app.kubernetes.io/name: baton
     app.kubernetes.io/version: 0.1.0
 rules:
-  - {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch, patch]}
-  - {apiGroups: [baton.run], resources: [tasks/status], verbs: [patch]}
+  - {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [baton.run], resources: [tasktemplates], verbs: [get, list, watch]}
+  - {apiGroups: [baton.run], resources: [tasks/status, tasktemplates/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
@@ -44,7 +45,7 @@ metadata:
     app.kubernetes.io/version: 0.1.0
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch]}
+  - {apiGroups: [baton.run], resources: [tasks, tasktemplates], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -57,7 +58,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
-  - {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
+  - {apiGroups: [baton.run], resources: [tasks, tasktemplates], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
 ---
 # For a service account that runs `baton wait`.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -69,7 +70,7 @@ metadata:
     app.kubernetes.io/name: baton
     app.kubernetes.io/version: 0.1.0
 rules:
-  - {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch]}
+  - {apiGroups: [baton.run], resources: [tasks, tasktemplates], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -376,7 +377,7 @@ spec:
   failurePolicy: Ignore
   matchConstraints:
     resourceRules:
-      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks], operations: [CREATE, UPDATE]}
+      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks, tasktemplates], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: spec-is-written
       expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
@@ -385,16 +386,18 @@ spec:
     - name: fields
       expression: >-
         [
-        {"apiVersion":0,"kind":0,"metadata":0,"spec":5,"status":0},
+        {"apiVersion":0,"kind":0,"metadata":0,"spec":6,"status":0},
+        {"apiVersion":0,"kind":0,"metadata":0,"spec":9,"status":0},
         {"accessModes":0,"claimName":0,"size":0,"storageClassName":0},
-        {"accessModes":0,"dataSource":11,"dataSourceRef":12,"resources":80,"selector":83,"storageClassName":0,"volumeAttributesClassName":0,"volumeMode":0,"volumeName":0},
+        {"accessModes":0,"dataSource":13,"dataSourceRef":14,"resources":84,"selector":87,"storageClassName":0,"volumeAttributesClassName":0,"volumeMode":0,"volumeName":0},
         {"add":0,"drop":0},
-        {"affinity":96,"annotations":0,"automountServiceAccountToken":0,"dnsConfig":95,"dnsPolicy":0,"enableServiceLinks":0,"hostAliases":66,"hostIPC":0,"hostNetwork":0,"hostPID":0,"hostUsers":0,"hostname":0,"imagePullSecrets":89,"initContainers":19,"labels":0,"nodeName":0,"nodeSelector":0,"os":89,"overhead":0,"preemptionPolicy":0,"priority":0,"priorityClassName":0,"readinessGates":31,"resourceClaims":92,"resources":27,"runtimeClassName":0,"schedulerName":0,"schedulingGates":89,"securityContext":17,"serviceAccount":0,"serviceAccountName":0,"setHostnameAsFQDN":0,"shareProcessNamespace":0,"sidecars":19,"subdomain":0,"terminationGracePeriodSeconds":0,"tolerations":46,"topologySpreadConstraints":75,"volumes":22},
-        {"allowDependentsFrom":0,"commands":6,"concurrencyPolicy":0,"defaults":18,"deletionTimeout":0,"dependsOn":84,"failFast":0,"historyLimit":0,"lock":79,"parallelism":0,"params":0,"rerunOn":0,"schedule":36,"suspend":0,"timeout":0,"trigger":0,"ttlAfterFinished":0,"workspace":1},
-        {"allowFailure":0,"approval":0,"args":0,"command":0,"dependsOn":0,"env":94,"envFrom":33,"forEach":68,"image":0,"imagePullPolicy":0,"inputs":20,"job":10,"name":0,"outputs":48,"pod":4,"publish":8,"resources":27,"retry":23,"runOn":0,"script":0,"securityContext":7,"startTimeout":0,"successExitCodes":0,"timeout":0,"volumeMounts":88,"when":0,"workingDir":0},
-        {"allowPrivilegeEscalation":0,"appArmorProfile":81,"capabilities":3,"privileged":0,"procMount":0,"readOnlyRootFilesystem":0,"runAsGroup":0,"runAsNonRoot":0,"runAsUser":0,"seLinuxOptions":78,"seccompProfile":81,"windowsOptions":62},
+        {"affinity":101,"annotations":0,"automountServiceAccountToken":0,"dnsConfig":100,"dnsPolicy":0,"enableServiceLinks":0,"hostAliases":70,"hostIPC":0,"hostNetwork":0,"hostPID":0,"hostUsers":0,"hostname":0,"imagePullSecrets":94,"initContainers":21,"labels":0,"nodeName":0,"nodeSelector":0,"os":94,"overhead":0,"preemptionPolicy":0,"priority":0,"priorityClassName":0,"readinessGates":34,"resourceClaims":97,"resources":30,"runtimeClassName":0,"schedulerName":0,"schedulingGates":94,"securityContext":19,"serviceAccount":0,"serviceAccountName":0,"setHostnameAsFQDN":0,"shareProcessNamespace":0,"sidecars":21,"subdomain":0,"terminationGracePeriodSeconds":0,"tolerations":50,"topologySpreadConstraints":79,"volumes":25},
+        {"allowDependentsFrom":0,"commands":7,"concurrencyPolicy":0,"defaults":20,"deleteAfter":0,"deletionTimeout":0,"dependsOn":88,"failFast":0,"historyLimit":0,"include":45,"lock":83,"parallelism":0,"params":0,"rerunOn":0,"schedule":39,"suspend":0,"timeout":0,"trigger":0,"ttlAfterFinished":0,"workspace":2},
+        {"allowFailure":0,"approval":0,"args":0,"cache":89,"command":0,"dependsOn":0,"env":99,"envFrom":36,"forEach":72,"image":0,"imagePullPolicy":0,"inputs":23,"job":12,"lock":83,"name":0,"outputs":52,"params":0,"pod":5,"publish":10,"resources":30,"retry":26,"runOn":0,"script":0,"securityContext":8,"startTimeout":0,"steps":22,"successExitCodes":0,"timeout":0,"volumeMounts":93,"when":0,"workingDir":0},
+        {"allowPrivilegeEscalation":0,"appArmorProfile":85,"capabilities":4,"privileged":0,"procMount":0,"readOnlyRootFilesystem":0,"runAsGroup":0,"runAsNonRoot":0,"runAsUser":0,"seLinuxOptions":82,"seccompProfile":85,"windowsOptions":66},
+        {"allowUseFrom":0,"commands":7,"defaults":20,"description":0,"params":0,"version":0},
         {"annotations":0,"configMap":0,"deletionPolicy":0,"expand":0,"keep":0,"labels":0,"onFailure":0,"outputs":0,"secret":0,"type":0,"update":0,"versioned":0},
-        {"annotations":0,"creationTimestamp":0,"deletionGracePeriodSeconds":0,"deletionTimestamp":0,"finalizers":0,"generateName":0,"generation":0,"labels":0,"managedFields":15,"name":0,"namespace":0,"ownerReferences":13,"resourceVersion":0,"selfLink":0,"uid":0},
+        {"annotations":0,"creationTimestamp":0,"deletionGracePeriodSeconds":0,"deletionTimestamp":0,"finalizers":0,"generateName":0,"generation":0,"labels":0,"managedFields":17,"name":0,"namespace":0,"ownerReferences":15,"resourceVersion":0,"selfLink":0,"uid":0},
         {"annotations":0,"labels":0},
         {"apiGroup":0,"kind":0,"name":0},
         {"apiGroup":0,"kind":0,"name":0,"namespace":0},
@@ -402,104 +405,107 @@ spec:
         {"apiVersion":0,"fieldPath":0},
         {"apiVersion":0,"fieldsType":0,"fieldsV1":0,"manager":0,"operation":0,"subresource":0,"time":0},
         {"apiVersion":0,"kind":0,"matchLabels":0,"name":0},
-        {"appArmorProfile":81,"fsGroup":0,"fsGroupChangePolicy":0,"runAsGroup":0,"runAsNonRoot":0,"runAsUser":0,"seLinuxChangePolicy":0,"seLinuxOptions":78,"seccompProfile":81,"supplementalGroups":0,"supplementalGroupsPolicy":0,"sysctls":93,"windowsOptions":62},
-        {"args":0,"command":0,"env":94,"envFrom":33,"image":0,"imagePullPolicy":0,"job":10,"pod":4,"resources":27,"retry":23,"securityContext":7,"startTimeout":0,"timeout":0,"volumeMounts":88,"workingDir":0},
-        {"args":0,"command":0,"env":94,"envFrom":33,"image":0,"imagePullPolicy":0,"lifecycle":102,"livenessProbe":49,"name":0,"ports":35,"readinessProbe":49,"resizePolicy":108,"resources":27,"restartPolicy":0,"securityContext":7,"startupProbe":49,"stdin":0,"stdinOnce":0,"terminationMessagePath":0,"terminationMessagePolicy":0,"tty":0,"volumeDevices":42,"volumeMounts":88,"workingDir":0},
-        {"as":0,"configMap":72,"default":0,"name":0,"output":30,"param":0,"secret":70,"value":0},
+        {"appArmorProfile":85,"fsGroup":0,"fsGroupChangePolicy":0,"runAsGroup":0,"runAsNonRoot":0,"runAsUser":0,"seLinuxChangePolicy":0,"seLinuxOptions":82,"seccompProfile":85,"supplementalGroups":0,"supplementalGroupsPolicy":0,"sysctls":98,"windowsOptions":66},
+        {"args":0,"command":0,"env":99,"envFrom":36,"image":0,"imagePullPolicy":0,"job":12,"pod":5,"resources":30,"retry":26,"securityContext":8,"startTimeout":0,"timeout":0,"volumeMounts":93,"workingDir":0},
+        {"args":0,"command":0,"env":99,"envFrom":36,"image":0,"imagePullPolicy":0,"lifecycle":107,"livenessProbe":53,"name":0,"ports":38,"readinessProbe":53,"resizePolicy":113,"resources":30,"restartPolicy":0,"securityContext":8,"startupProbe":53,"stdin":0,"stdinOnce":0,"terminationMessagePath":0,"terminationMessagePolicy":0,"tty":0,"volumeDevices":46,"volumeMounts":93,"workingDir":0},
+        {"args":0,"command":0,"env":99,"envFrom":36,"image":0,"imagePullPolicy":0,"name":0,"resources":30,"script":0,"securityContext":8,"volumeMounts":93,"workingDir":0},
+        {"as":0,"configMap":76,"default":0,"name":0,"output":33,"param":0,"secret":74,"value":0},
         {"audience":0,"expirationSeconds":0,"path":0},
-        {"awsElasticBlockStore":56,"azureDisk":24,"azureFile":107,"cephfs":87,"cinder":58,"configMap":39,"csi":44,"downwardAPI":38,"emptyDir":85,"ephemeral":110,"fc":54,"flexVolume":45,"flocker":37,"gcePersistentDisk":55,"gitRepo":43,"glusterfs":47,"hostPath":99,"image":106,"iscsi":25,"name":0,"nfs":98,"persistentVolumeClaim":26,"photonPersistentDisk":57,"portworxVolume":60,"projected":41,"quobyte":63,"rbd":53,"scaleIO":52,"secret":40,"storageos":59,"vsphereVolume":61},
+        {"awsElasticBlockStore":60,"azureDisk":27,"azureFile":112,"cephfs":92,"cinder":62,"configMap":42,"csi":48,"downwardAPI":41,"emptyDir":90,"ephemeral":115,"fc":58,"flexVolume":49,"flocker":40,"gcePersistentDisk":59,"gitRepo":47,"glusterfs":51,"hostPath":104,"image":111,"iscsi":28,"name":0,"nfs":103,"persistentVolumeClaim":29,"photonPersistentDisk":61,"portworxVolume":64,"projected":44,"quobyte":67,"rbd":57,"scaleIO":56,"secret":43,"storageos":63,"vsphereVolume":65},
         {"backoff":0,"causes":0,"exitCodes":0,"limit":0,"maxBackoff":0},
         {"cachingMode":0,"diskName":0,"diskURI":0,"fsType":0,"kind":0,"readOnly":0},
-        {"chapAuthDiscovery":0,"chapAuthSession":0,"fsType":0,"initiatorName":0,"iqn":0,"iscsiInterface":0,"lun":0,"portals":0,"readOnly":0,"secretRef":89,"targetPortal":0},
+        {"chapAuthDiscovery":0,"chapAuthSession":0,"fsType":0,"initiatorName":0,"iqn":0,"iscsiInterface":0,"lun":0,"portals":0,"readOnly":0,"secretRef":94,"targetPortal":0},
         {"claimName":0,"readOnly":0},
-        {"claims":91,"limits":0,"requests":0},
-        {"clusterTrustBundle":77,"configMap":69,"downwardAPI":67,"secret":69,"serviceAccountToken":21},
+        {"claims":96,"limits":0,"requests":0},
+        {"clusterTrustBundle":81,"configMap":73,"downwardAPI":71,"secret":73,"serviceAccountToken":24},
         {"command":0},
         {"command":0,"name":0,"task":0},
         {"conditionType":0},
-        {"configMapKeyRef":73,"fieldRef":14,"resourceFieldRef":34,"secretKeyRef":73},
-        {"configMapRef":90,"prefix":0,"secretRef":90},
+        {"configMapKeyRef":77,"fieldRef":16,"resourceFieldRef":37,"secretKeyRef":77},
+        {"configMapRef":95,"prefix":0,"secretRef":95},
         {"containerName":0,"divisor":0,"resource":0},
         {"containerPort":0,"hostIP":0,"hostPort":0,"name":0,"protocol":0},
         {"cron":0,"startingDeadline":0,"timeZone":0},
         {"datasetName":0,"datasetUUID":0},
-        {"defaultMode":0,"items":51},
-        {"defaultMode":0,"items":71,"name":0,"optional":0},
-        {"defaultMode":0,"items":71,"optional":0,"secretName":0},
-        {"defaultMode":0,"sources":28},
+        {"defaultMode":0,"items":55},
+        {"defaultMode":0,"items":75,"name":0,"optional":0},
+        {"defaultMode":0,"items":75,"optional":0,"secretName":0},
+        {"defaultMode":0,"sources":31},
+        {"dependsOn":0,"namespace":0,"params":0,"prefix":0,"template":0,"version":0},
         {"devicePath":0,"name":0},
         {"directory":0,"repository":0,"revision":0},
-        {"driver":0,"fsType":0,"nodePublishSecretRef":89,"readOnly":0,"volumeAttributes":0},
-        {"driver":0,"fsType":0,"options":0,"readOnly":0,"secretRef":89},
+        {"driver":0,"fsType":0,"nodePublishSecretRef":94,"readOnly":0,"volumeAttributes":0},
+        {"driver":0,"fsType":0,"options":0,"readOnly":0,"secretRef":94},
         {"effect":0,"key":0,"operator":0,"tolerationSeconds":0,"value":0},
         {"endpoints":0,"path":0,"readOnly":0},
         {"exact":0,"name":0,"optional":0,"public":0,"source":0},
-        {"exec":29,"failureThreshold":0,"grpc":101,"httpGet":64,"initialDelaySeconds":0,"periodSeconds":0,"successThreshold":0,"tcpSocket":65,"terminationGracePeriodSeconds":0,"timeoutSeconds":0},
-        {"exec":29,"httpGet":64,"sleep":109,"tcpSocket":65},
-        {"fieldRef":14,"mode":0,"path":0,"resourceFieldRef":34},
-        {"fsType":0,"gateway":0,"protectionDomain":0,"readOnly":0,"secretRef":89,"sslEnabled":0,"storageMode":0,"storagePool":0,"system":0,"volumeName":0},
-        {"fsType":0,"image":0,"keyring":0,"monitors":0,"pool":0,"readOnly":0,"secretRef":89,"user":0},
+        {"exec":32,"failureThreshold":0,"grpc":106,"httpGet":68,"initialDelaySeconds":0,"periodSeconds":0,"successThreshold":0,"tcpSocket":69,"terminationGracePeriodSeconds":0,"timeoutSeconds":0},
+        {"exec":32,"httpGet":68,"sleep":114,"tcpSocket":69},
+        {"fieldRef":16,"mode":0,"path":0,"resourceFieldRef":37},
+        {"fsType":0,"gateway":0,"protectionDomain":0,"readOnly":0,"secretRef":94,"sslEnabled":0,"storageMode":0,"storagePool":0,"system":0,"volumeName":0},
+        {"fsType":0,"image":0,"keyring":0,"monitors":0,"pool":0,"readOnly":0,"secretRef":94,"user":0},
         {"fsType":0,"lun":0,"readOnly":0,"targetWWNs":0,"wwids":0},
         {"fsType":0,"partition":0,"pdName":0,"readOnly":0},
         {"fsType":0,"partition":0,"readOnly":0,"volumeID":0},
         {"fsType":0,"pdID":0},
-        {"fsType":0,"readOnly":0,"secretRef":89,"volumeID":0},
-        {"fsType":0,"readOnly":0,"secretRef":89,"volumeName":0,"volumeNamespace":0},
+        {"fsType":0,"readOnly":0,"secretRef":94,"volumeID":0},
+        {"fsType":0,"readOnly":0,"secretRef":94,"volumeName":0,"volumeNamespace":0},
         {"fsType":0,"readOnly":0,"volumeID":0},
         {"fsType":0,"storagePolicyID":0,"storagePolicyName":0,"volumePath":0},
         {"gmsaCredentialSpec":0,"gmsaCredentialSpecName":0,"hostProcess":0,"runAsUserName":0},
         {"group":0,"readOnly":0,"registry":0,"tenant":0,"user":0,"volume":0},
-        {"host":0,"httpHeaders":93,"path":0,"port":0,"scheme":0},
+        {"host":0,"httpHeaders":98,"path":0,"port":0,"scheme":0},
         {"host":0,"port":0},
         {"hostnames":0,"ip":0},
-        {"items":51},
-        {"items":0,"matrix":0,"output":30,"parallelism":0},
-        {"items":71,"name":0,"optional":0},
+        {"items":55},
+        {"items":0,"matrix":0,"output":33,"parallelism":0},
+        {"items":75,"name":0,"optional":0},
         {"key":0,"latest":0,"name":0},
         {"key":0,"mode":0,"path":0},
         {"key":0,"name":0},
         {"key":0,"name":0,"optional":0},
         {"key":0,"operator":0,"values":0},
-        {"labelSelector":83,"matchLabelKeys":0,"maxSkew":0,"minDomains":0,"nodeAffinityPolicy":0,"nodeTaintsPolicy":0,"topologyKey":0,"whenUnsatisfiable":0},
-        {"labelSelector":83,"matchLabelKeys":0,"mismatchLabelKeys":0,"namespaceSelector":83,"namespaces":0,"topologyKey":0},
-        {"labelSelector":83,"name":0,"optional":0,"path":0,"signerName":0},
+        {"labelSelector":87,"matchLabelKeys":0,"maxSkew":0,"minDomains":0,"nodeAffinityPolicy":0,"nodeTaintsPolicy":0,"topologyKey":0,"whenUnsatisfiable":0},
+        {"labelSelector":87,"matchLabelKeys":0,"mismatchLabelKeys":0,"namespaceSelector":87,"namespaces":0,"topologyKey":0},
+        {"labelSelector":87,"name":0,"optional":0,"path":0,"signerName":0},
         {"level":0,"role":0,"type":0,"user":0},
         {"limit":0,"name":0},
         {"limits":0,"requests":0},
         {"localhostProfile":0,"type":0},
-        {"matchExpressions":74,"matchFields":74},
-        {"matchExpressions":74,"matchLabels":0},
-        {"matchParams":0,"namespace":0,"object":16,"task":0},
+        {"matchExpressions":78,"matchFields":78},
+        {"matchExpressions":78,"matchLabels":0},
+        {"matchParams":0,"namespace":0,"object":18,"task":0},
+        {"maxAge":0,"params":0},
         {"medium":0,"sizeLimit":0},
-        {"metadata":9,"spec":2},
-        {"monitors":0,"path":0,"readOnly":0,"secretFile":0,"secretRef":89,"user":0},
+        {"metadata":11,"spec":3},
+        {"monitors":0,"path":0,"readOnly":0,"secretFile":0,"secretRef":94,"user":0},
         {"mountPath":0,"mountPropagation":0,"name":0,"readOnly":0,"recursiveReadOnly":0,"subPath":0,"subPathExpr":0},
         {"name":0},
         {"name":0,"optional":0},
         {"name":0,"request":0},
         {"name":0,"resourceClaimName":0,"resourceClaimTemplateName":0},
         {"name":0,"value":0},
-        {"name":0,"value":0,"valueFrom":32},
-        {"nameservers":0,"options":93,"searches":0},
-        {"nodeAffinity":105,"podAffinity":104,"podAntiAffinity":104},
-        {"nodeSelectorTerms":82},
+        {"name":0,"value":0,"valueFrom":35},
+        {"nameservers":0,"options":98,"searches":0},
+        {"nodeAffinity":110,"podAffinity":109,"podAntiAffinity":109},
+        {"nodeSelectorTerms":86},
         {"path":0,"readOnly":0,"server":0},
         {"path":0,"type":0},
-        {"podAffinityTerm":76,"weight":0},
+        {"podAffinityTerm":80,"weight":0},
         {"port":0,"service":0},
-        {"postStart":50,"preStop":50,"stopSignal":0},
-        {"preference":82,"weight":0},
-        {"preferredDuringSchedulingIgnoredDuringExecution":100,"requiredDuringSchedulingIgnoredDuringExecution":76},
-        {"preferredDuringSchedulingIgnoredDuringExecution":103,"requiredDuringSchedulingIgnoredDuringExecution":97},
+        {"postStart":54,"preStop":54,"stopSignal":0},
+        {"preference":86,"weight":0},
+        {"preferredDuringSchedulingIgnoredDuringExecution":105,"requiredDuringSchedulingIgnoredDuringExecution":80},
+        {"preferredDuringSchedulingIgnoredDuringExecution":108,"requiredDuringSchedulingIgnoredDuringExecution":102},
         {"pullPolicy":0,"reference":0},
         {"readOnly":0,"secretName":0,"shareName":0},
         {"resourceName":0,"restartPolicy":0},
         {"seconds":0},
-        {"volumeClaimTemplate":86},
+        {"volumeClaimTemplate":91},
         ]
     - name: unknown
       expression: >-
-        [0].map(t0, [dyn(object)].map(o0,
+        [request.kind.kind == 'Task' ? 0 : 1].map(t0, [dyn(object)].map(o0,
         o0.transformList(k0, v0, variables.fields[t0][?k0].orValue(-1) != 0,
         k0 in variables.fields[t0] ? [variables.fields[t0][k0]].map(t1,
         (type(v0) == list ? v0 : [v0]).transformList(i0, o1,
@@ -552,7 +558,7 @@ spec:
     - expression: variables.unknown == ''
       # With the reason Invalid, Flux would take this for an immutable field, and with `force` delete the Task.
       reason: Forbidden
-      message: "the Task has an unknown field; baton validate shows where"
+      message: "it has an unknown field; baton validate shows where"
       messageExpression: >-
         variables.unknown.split('\n', 4).transformList(i, line, i < 3 && line != '', line.split(' ', 3)).map(found,
           [variables.fields[int(found[0])].map(name, name)].map(known,
@@ -577,21 +583,31 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks], operations: [CREATE, UPDATE]}
+      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks, tasktemplates], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: spec-is-written
       expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
+  variables:
+    # A template can get any command later, so it counts as having them all.
+    - name: usesTemplates
+      expression: request.kind.kind == 'TaskTemplate' || size(object.spec.?include.orValue([])) > 0
   validations:
     - expression: authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create').allowed()
-      message: "spec: writing a Task takes the right to create jobs in its namespace"
+      message: "spec: writing a Task or TaskTemplate takes the right to create jobs in its namespace"
+      reason: Forbidden
+    - expression: "!variables.usesTemplates || authorizer.group('').resource('configmaps').namespace(request.namespace).check('create').allowed()"
+      message: "spec: writing or including a template takes the right to create configmaps in this namespace"
       reason: Forbidden
     - expression: >-
-        !object.spec.commands.exists(c, has(c.publish) && c.publish.exists(p, has(p.configMap)))
+        !object.spec.?commands.orValue([]).exists(c, has(c.publish) && c.publish.exists(p, has(p.configMap)))
         || authorizer.group('').resource('configmaps').namespace(request.namespace).check('create').allowed()
       message: "spec.commands[].publish[].configMap: takes the right to create configmaps in the Task's namespace"
       reason: Forbidden
+    - expression: "!variables.usesTemplates || authorizer.group('').resource('secrets').namespace(request.namespace).check('create').allowed()"
+      message: "spec: writing or including a template takes the right to create secrets in this namespace"
+      reason: Forbidden
     - expression: >-
-        !object.spec.commands.exists(c, has(c.publish) && c.publish.exists(p, has(p.secret)))
+        !object.spec.?commands.orValue([]).exists(c, has(c.publish) && c.publish.exists(p, has(p.secret)))
         || authorizer.group('').resource('secrets').namespace(request.namespace).check('create').allowed()
       message: "spec.commands[].publish[].secret: takes the right to create secrets in the Task's namespace"
       reason: Forbidden
@@ -600,6 +616,13 @@ spec:
         || authorizer.group('').resource('persistentvolumeclaims').namespace(request.namespace).check('create').allowed()
       message: "spec.workspace.size: takes the right to create persistentvolumeclaims in the Task's namespace"
       reason: Forbidden
+    # As a rule of the CRD, this would be refused for its estimated cost.
+    - expression: >-
+        request.kind.kind != 'TaskTemplate' || oldObject == null || !has(object.spec.version)
+        || object.spec.?version != oldObject.spec.?version
+        || object.spec.?commands == oldObject.spec.?commands && object.spec.?defaults == oldObject.spec.?defaults
+        && object.spec.?params == oldObject.spec.?params
+      message: "spec.version: params, defaults or commands changed, so the template needs a new version"
 ---
 # This holds in the operator's scope only, since another release may serve the rest.
 apiVersion: admissionregistration.k8s.io/v1
@@ -614,10 +637,10 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks/status], operations: [UPDATE]}
+      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks/status, tasktemplates/status], operations: [UPDATE]}
   validations:
     - expression: request.userInfo.username == 'system:serviceaccount:baton-system:baton'
-      message: "status: only Baton's operator writes a Task's status"
+      message: "status: only Baton's operator writes a Task's status, or a template's"
       reason: Forbidden
 ---
 # A record holds the spec that a run goes on with, so writing one is as good as writing a Task.

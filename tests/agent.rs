@@ -282,3 +282,22 @@ fn the_sidecar_reports_on_term() {
     assert_eq!(pod.report(), outputs([("a", value(b"\0\xff\n")), ("b", Found::Missing)]));
     assert_eq!(pod.message(), pod.report());
 }
+
+#[test]
+fn steps_start_in_order_once_all_wait_and_the_last_gives_the_exit_code() {
+    let mut pod = Pod::new(layout::COORDINATE, &["3", "0,4"]);
+    let install = Command::new(AGENT).arg("install").arg(pod.root.path()).arg(layout::STEPS_SOCKET).status();
+    assert!(install.unwrap().success());
+    let step = |position: usize, script: &str| {
+        let mut step = Command::new(pod.path(layout::SHARED, layout::BINARY));
+        step.arg(layout::RUN_STEP).arg(pod.root.path()).args(["", &position.to_string(), "sh", "-c", script]);
+        step.current_dir(pod.path(layout::OUTPUTS, "")).spawn().unwrap()
+    };
+    let mut first = step(0, "test -e all-there && echo first >> order; exit 4");
+    let mut last = step(2, "echo last >> order; exit 7");
+    fs::write(pod.path(layout::OUTPUTS, "all-there"), "").unwrap();
+    let mut second = step(1, "echo second >> order");
+    assert_eq!([&mut first, &mut second, &mut last].map(exit_code), [Some(4), Some(0), Some(7)]);
+    assert_eq!(exit_code(&mut pod.agent), Some(7));
+    assert_eq!(fs::read_to_string(pod.path(layout::OUTPUTS, "order")).unwrap(), "first\nsecond\nlast\n");
+}

@@ -18,7 +18,7 @@ fn troubleshooting_explains_every_reason() {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let in_folder = |folder| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let pages = [".", "docs", "examples"]
+    let pages = [".", "docs", "examples", "templates"]
         .into_iter()
         .flat_map(in_folder)
         .filter(|path| path.extension().is_some_and(|it| it == "md"));

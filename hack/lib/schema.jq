@@ -1,4 +1,4 @@
-# A JSON Schema for editors, from the CRD.
+# A JSON Schema for editors, from the CRD of $kind.
 
 def strict:
   if .properties then .properties |= map_values(strict) | .additionalProperties = false
@@ -8,7 +8,7 @@ def strict:
   else . end
   | with_entries(select(.key | test("^(x-kubernetes-|format$)") | not));
 
-.spec as $crd
+(.[].spec | select(.names.kind == $kind)) as $crd
 | $crd.versions[0] as $version
 | {
     "$schema": "http://json-schema.org/draft-07/schema#",

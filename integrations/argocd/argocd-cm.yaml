@@ -1,4 +1,4 @@
-# A patch for Argo CD's settings: the health of a Task and of its Jobs, and its actions.
+# A patch for Argo CD's settings: the health of a Task, its Jobs and a template, and a Task's actions.
 # The scripts do without Lua's string library, which Argo CD does not open by default.
 apiVersion: v1
 kind: ConfigMap
@@ -48,6 +48,18 @@ data:
     table.sort(params)
     local with_params = #params > 0 and "; this run has " .. table.concat(params, ", ") or ""
     return {status = health, message = (status.message or "") .. with_params}
+
+  resource.customizations.health.baton.run_TaskTemplate: |
+    local status = obj.status or {}
+    if status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Baton has not seen this spec yet"}
+    end
+    for _, condition in ipairs(status.conditions or {}) do
+      if condition.type == "Stalled" and condition.status == "True" then
+        return {status = "Degraded", message = condition.message}
+      end
+    end
+    return {status = "Healthy"}
 
   # A script takes the place of Argo CD's own check for every Job, so this one judges the others too.
   resource.customizations.health.batch_Job: |

@@ -1,13 +1,17 @@
-//! Where the agent's files are in a pod.
+//! Where the agent's files are in a pod, and the words that it shares with the operator.
 
 /// The folder that holds all the paths below.
 pub const ROOT: &str = "/baton.run";
 /// The folder that the command writes its outputs to.
 pub const OUTPUTS: &str = "outputs";
-/// The folder that only the wrapper and the relay share.
+/// The folder that only the agent's processes use.
 pub const SHARED: &str = "agent";
 /// The agent's copy of itself, in [`SHARED`].
 pub const BINARY: &str = "baton-agent";
+/// The socket in [`SHARED`] on which the relay takes the report.
+pub const RELAY_SOCKET: &str = "relay";
+/// The socket in [`SHARED`] on which steps wait for their turn.
+pub const STEPS_SOCKET: &str = "steps";
 /// The folder that holds the [`KEY_FILE`].
 pub const KEY_FOLDER: &str = "seal";
 /// The attempt's key, as raw bytes.
@@ -20,6 +24,14 @@ pub const SCRIPTS: &str = "/baton.run/script";
 pub const TERMINATION_LOG: &str = "/dev/termination-log";
 /// The line that `main`'s `preStop` hook adds to its termination message.
 pub const STOP_MARK: &str = "baton.run/told-to-stop";
+/// The line in the termination message of a `main` that ended before it gave any step its turn.
+pub const NO_STEP_STARTED: &str = "baton.run/no-step-started";
+/// The agent's first argument in a step's container.
+pub const RUN_STEP: &str = "step";
+/// The agent's first argument in the `main` of a pod with steps.
+pub const COORDINATE: &str = "coordinate";
+/// In the agent's list of outputs, it goes before the name of the one that is standard output.
+pub const STDOUT_MARK: char = '>';
 
 /// The path of the agent's copy of itself, which `main` runs under.
 pub fn wrapper() -> String {

@@ -1,16 +1,19 @@
 //! A command, and the rules for whether and how often it runs.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, Input, List, Output, OutputRef, Publish, Settings, is_default};
+use super::{Duration, Input, List, Output, OutputRef, OutputSource, Publish, Settings, is_default, schema};
 
 /// The most items that one `forEach` may have.
 pub const MAX_ITEMS: usize = 10_000;
 
-/// One step of a Task. Each attempt at it is a Job.
+/// The most steps that one command may have.
+pub const MAX_STEPS: usize = 50;
+
+/// A unit of work in a Task. Each attempt at it is a Job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -29,6 +32,14 @@ pub struct Command {
     /// where that shell has it. Windows line ends, and white space before `#!`, do no harm.
     #[serde(default, skip_serializing_if = "is_default")]
     pub script: Option<String>,
+    /// In place of `script` or `command`: containers that run in order in one pod, until one fails. They take the
+    /// command's settings as defaults, and share its inputs, its outputs and `/workspace`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = MAX_STEPS))]
+    pub steps: Vec<Step>,
+    /// Params for this command alone. They win over the Task's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params: BTreeMap<String, String>,
     /// The commands that go first. Reading a command's output, or naming it in `when`, also waits for it.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 1000), inner(length(max = 63)))]
@@ -66,13 +77,82 @@ pub struct Command {
     /// Pauses before the command, until the annotation `baton.run/approve` names `<run>/<command>`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: bool,
+    /// A lock that each attempt holds while it runs. It is asked for after the command's inputs and approval.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lock: Option<Lock>,
+    /// Keep the command's last success, with its outputs, while its definition, params, inputs and ancestors are
+    /// unchanged.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cache: Option<Cache>,
 }
 
 impl Command {
+    /// Whether it has a `script`, a `command` or `steps`, and so does not run its image's entrypoint.
+    pub fn names_a_program(&self) -> bool {
+        self.script.is_some() || !self.settings.command.is_empty() || !self.steps.is_empty()
+    }
+
+    /// Whether its `cache` says that no result of it may be kept.
+    pub fn is_never_kept(&self) -> bool {
+        self.cache.as_ref().and_then(|cache| Duration::of(&cache.max_age)).is_some_and(|age| age.is_zero())
+    }
+
+    /// Whether it has outputs that Baton's agent carries out of its pod.
+    pub fn has_sealed_outputs(&self) -> bool {
+        self.outputs.iter().any(|output| output.source != OutputSource::Log)
+    }
+
+    /// The params that it gets in a Task with these.
+    pub fn params_with<'a>(&'a self, of_task: &'a BTreeMap<String, String>) -> Cow<'a, BTreeMap<String, String>> {
+        match self.params.is_empty() {
+            true => Cow::Borrowed(of_task),
+            false => Cow::Owned(of_task.clone().into_iter().chain(self.params.clone()).collect()),
+        }
+    }
+
     /// Whether this exit code of `main` means success.
     pub fn is_success(&self, code: i32) -> bool {
         if self.success_exit_codes.is_empty() { code == 0 } else { self.success_exit_codes.contains(&code) }
     }
+}
+
+/// One container of a command that has several.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = schema::without_pod_settings)]
+pub struct Step {
+    /// The step's name, and that of its container.
+    #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+    /// The container.
+    #[serde(flatten)]
+    pub settings: Settings,
+    /// A script to run in place of `command`. A step needs one of the two.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub script: Option<String>,
+}
+
+/// A semaphore of the namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Lock {
+    /// The lock's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// How many runs or attempts may hold it. 1 by default; the smallest that a holder or waiter names wins.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1))]
+    pub limit: Option<u32>,
+}
+
+/// When a command keeps the result of an earlier run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Cache {
+    /// The params that the result depends on. All by default, and none with `[]`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params: Option<Vec<String>>,
+    /// Run again once the result is this old. No limit by default. With `0s`, not even `resume` keeps it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_age: Option<Duration>,
 }
 
 /// When a command runs.

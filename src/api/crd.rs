@@ -1,28 +1,35 @@
-//! The CustomResourceDefinition, made from the types.
+//! The CustomResourceDefinitions, made from the types.
 
 use kube::CustomResourceExt;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use super::Task;
+use super::{Task, TaskTemplate};
 
 const PRESERVE_UNKNOWN_FIELDS: &str = "x-kubernetes-preserve-unknown-fields";
 
-/// The CRD as it is installed.
-pub fn definition() -> Value {
-    let mut crd = json!(Task::crd());
+/// The CRDs as they are installed.
+pub fn definitions() -> [Value; 2] {
+    let short_name = json!({
+        "rule": "size(self.metadata.name) <= 63",
+        "message": "metadata.name: a Task's name has at most 63 characters",
+    });
+    [definition::<Task>(task_columns(), Some(short_name)), definition::<TaskTemplate>(template_columns(), None)]
+}
+
+fn definition<K: CustomResourceExt>(columns: Value, rule: Option<Value>) -> Value {
+    let mut crd = json!(K::crd());
     let version = &mut crd["spec"]["versions"][0];
-    version["additionalPrinterColumns"] = columns();
+    version["additionalPrinterColumns"] = columns;
     let schema = &mut version["schema"]["openAPIV3Schema"];
     tidy(schema);
     keep_unknown_fields(&mut schema["properties"]["spec"]);
     // A field that is indented too little lands beside `spec`.
     schema[PRESERVE_UNKNOWN_FIELDS] = true.into();
-    schema["x-kubernetes-validations"] = json!([{
-        "rule": "size(self.metadata.name) <= 63",
-        "message": "metadata.name: a Task's name has at most 63 characters",
-    }]);
-    // kstatus takes an object without status for ready, so a new Task must have one.
+    if let Some(rule) = rule {
+        schema["x-kubernetes-validations"] = json!([rule]);
+    }
+    // kstatus takes an object without status for ready, so a new one must have one.
     schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
     schema["properties"]["status"]["properties"]["observedGeneration"]["default"] = json!(-1);
     crd
@@ -33,13 +40,26 @@ pub fn definition() -> Value {
 fn keep_unknown_fields(schema: &mut Value) {
     if let Some(items) = schema.get_mut("items") {
         keep_unknown_fields(items);
+    } else if let Some(values) = schema.get_mut("additionalProperties") {
+        keep_unknown_fields(values);
     } else if let Some(Value::Object(fields)) = schema.get_mut("properties") {
         fields.values_mut().for_each(keep_unknown_fields);
         schema[PRESERVE_UNKNOWN_FIELDS] = true.into();
     }
 }
 
-fn columns() -> Value {
+fn template_columns() -> Value {
+    json!([
+        {"name": "Valid", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"},
+        {"name": "Version", "type": "string", "jsonPath": ".spec.version"},
+        {"name": "Tasks", "type": "integer", "jsonPath": ".status.usedBy"},
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        {"name": "Message", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].message"},
+        {"name": "Description", "type": "string", "jsonPath": ".spec.description", "priority": 1},
+    ])
+}
+
+fn task_columns() -> Value {
     json!([
         {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
         {"name": "Progress", "type": "string", "jsonPath": ".status.progress"},
@@ -73,7 +93,7 @@ fn tidy(schema: &mut Value) {
     }
 }
 
-/// What [`definition`] makes of a type, without descriptions, and in a fraction of the time.
+/// What [`definitions`] makes of a type, without descriptions, and in a fraction of the time.
 pub fn structural<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
     let mut schema = settings.into_generator().subschema_for::<T>().to_value();

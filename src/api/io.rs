@@ -98,7 +98,8 @@ pub struct Output {
     /// Also show the value in the status, if it is short text. Anyone who can read the Task can read it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub public: bool,
-    /// `File` (default), or `Log`: the line `<name>=<value>` printed between
+    /// `File` (default). `Stdout`: what the script, command or last step writes to standard output, which is then kept
+    /// out of the log. `Log`: the line `<name>=<value>` printed between
     /// `----- BEGIN OUTPUT -----` and `----- END OUTPUT -----`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub source: OutputSource,
@@ -110,6 +111,8 @@ pub enum OutputSource {
     /// A file in `$BATON_OUTPUTS`.
     #[default]
     File,
+    /// Its standard output.
+    Stdout,
     /// A line of its log.
     Log,
 }

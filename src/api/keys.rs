@@ -69,6 +69,10 @@ pub const REQUEST_CANCEL: &str = "baton.run/cancel";
 pub const REQUEST_APPROVE: &str = "baton.run/approve";
 /// Request: delete without running `Delete` commands.
 pub const REQUEST_SKIP_CLEANUP: &str = "baton.run/skip-cleanup";
+/// Starts a value of [`REQUEST_RUN`] for a run in which no `cache` keeps a result.
+pub const NO_CACHE: &str = "no-cache";
+/// Starts a value of [`REQUEST_RESUME`] for a run with the present templates, and not those of the run before.
+pub const LATEST_TEMPLATES: &str = "latest-templates";
 /// Every request annotation.
 pub const REQUESTS: [&str; 6] =
     [REQUEST_RUN, REQUEST_RESUME, REQUEST_MARK_SUCCEEDED, REQUEST_CANCEL, REQUEST_APPROVE, REQUEST_SKIP_CLEANUP];

@@ -21,6 +21,7 @@ pub struct Kind {
 #[expect(missing_docs, reason = "the names say it all")]
 impl Kind {
     pub const TASK: Self = Self::known("Task", "baton.run/v1alpha1", "tasks");
+    pub const TASK_TEMPLATE: Self = Self::known("TaskTemplate", "baton.run/v1alpha1", "tasktemplates");
     pub const JOB: Self = Self::known("Job", "batch/v1", "jobs");
     pub const POD: Self = Self::known("Pod", "v1", "pods");
     pub const SECRET: Self = Self::known("Secret", "v1", "secrets");

@@ -1,4 +1,4 @@
-//! The `Task` resource: its types, its CRD, and the names that Baton puts on other objects.
+//! The `Task` and `TaskTemplate` resources: their types, their CRDs, and the names that Baton puts on other objects.
 
 mod attempt;
 mod command;
@@ -16,6 +16,7 @@ mod reason;
 mod schema;
 mod status;
 mod task;
+mod template;
 pub mod time;
 
 pub use attempt::*;
@@ -30,6 +31,7 @@ pub use progress::*;
 pub use reason::Reason;
 pub use status::*;
 pub use task::*;
+pub use template::*;
 
 /// Whether a field can be left out when it is written.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

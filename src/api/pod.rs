@@ -18,7 +18,7 @@ pub use super::schema::RESERVED_POD_FIELDS;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
-    /// The image of the container `main`.
+    /// The container's image. `$(NAME)` in its tag or digest is the param of that name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub image: Option<String>,
     /// When to pull the image: `Always`, `IfNotPresent` or `Never`.

@@ -22,6 +22,10 @@ pub enum Reason {
     Deleting,
     /// The spec has an error. Nothing of it runs.
     InvalidSpec,
+    /// A template in `include` does not exist, does not allow this namespace, or has another version.
+    TemplateNotFound,
+    /// Of a template: it has no error.
+    Valid,
     /// The record cannot be read, so what has run is not known.
     RecordDamaged,
     /// The API server refuses a read or write that Baton needs. Baton keeps trying.
@@ -36,7 +40,7 @@ pub enum Reason {
     DependencyCycle,
     /// The operator may not read the kind of an object in `dependsOn`.
     DependencyUnreadable,
-    /// The Task has just changed, and gives the Tasks applied with it time to arrive.
+    /// The Task has just changed, and gives the Tasks and templates applied with it time to arrive.
     Settling,
     /// Other Tasks hold the lock, or asked for it first.
     WaitingForLock,
@@ -112,7 +116,7 @@ pub enum Reason {
     NothingFailed,
     /// The command needs an output that will never exist, and has no `default` for it.
     OutputUnavailable,
-    /// The command succeeded in an earlier run, and `resume` kept it.
+    /// The command succeeded in an earlier run, and `resume` or its `cache` kept it.
     Kept,
     /// The spec was recorded as done by request, without running.
     MarkedSucceeded,

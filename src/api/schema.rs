@@ -50,6 +50,13 @@ impl JsonSchema for OtherPodFields {
     }
 }
 
+/// Leaves of a command's settings those that are about one container.
+pub fn without_pod_settings(schema: &mut Schema) {
+    if let Some(Value::Object(fields)) = schema.get_mut("properties") {
+        fields.retain(|name, _| !["job", "pod", "retry", "startTimeout", "timeout"].contains(&name.as_str()));
+    }
+}
+
 /// A point in time, in RFC 3339.
 pub fn time(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "format": "date-time"})

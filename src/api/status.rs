@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CommandStatus, Reason, is_default,
+    CommandStatus, Reason, UsedTemplate, is_default,
     schema::{opaque, time},
 };
 
@@ -70,6 +70,9 @@ pub struct TaskStatus {
     /// The lock that the Task holds or waits for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lock: Option<Ticket>,
+    /// The locks that its commands hold or wait for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command_locks: Vec<Ticket>,
     /// The values of `baton.run/run`, `resume` and `mark-succeeded` that this status describes. An annotation
     /// changes no `generation`, so the conditions are out of date while one differs.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -100,6 +103,11 @@ impl TaskStatus {
     /// The run that has started and not ended.
     pub fn active_run(&self) -> Option<&Run> {
         self.run.as_ref().filter(|run| run.outcome.is_none())
+    }
+
+    /// The Task's own ticket for a lock, or those of its commands.
+    pub fn tickets(&self) -> impl Iterator<Item = &Ticket> {
+        self.lock.iter().chain(&self.command_locks)
     }
 
     /// The latest run's number, or 0.
@@ -191,7 +199,7 @@ pub struct Run {
     /// Its number, from 1.
     pub number: u32,
     /// Why it started: `Created`, `SpecChange`, `Request`, `Resume`, `MarkSucceeded`, `Schedule`,
-    /// `InputChange`, `DependencyRun` or `Deletion`.
+    /// `InputChange`, `DependencyRun`, `TemplateChange` or `Deletion`.
     #[schemars(with = "String")]
     pub cause: Cause,
     /// When it started.
@@ -220,6 +228,19 @@ pub struct Run {
     /// A digest of its work. Two runs that do the same work have the same one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub work_digest: Option<String>,
+    /// A digest of the Task's own part of that work, if it includes templates.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub own_work_digest: Option<String>,
+    /// The templates that it uses, while it is the latest run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub templates: Vec<UsedTemplate>,
+}
+
+impl Run {
+    /// The digest of the work that the Task itself gave it, whatever its templates added.
+    pub fn digest_of_own_work(&self) -> Option<&String> {
+        self.own_work_digest.as_ref().or(self.work_digest.as_ref())
+    }
 }
 
 /// Why a run starts.
@@ -241,6 +262,8 @@ pub enum Cause {
     InputChange,
     /// A Task that it depends on succeeded again.
     DependencyRun,
+    /// A template that it includes changed.
+    TemplateChange,
     /// It is being deleted, and has `Delete` commands.
     Deletion,
     /// One that a later version of Baton wrote, before a rollback.
@@ -290,7 +313,7 @@ pub struct Pending {
 }
 
 /// A place in a lock's queue.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ticket {
     /// The lock's name.
@@ -303,6 +326,24 @@ pub struct Ticket {
     /// Whether the Task holds it.
     #[serde(default)]
     pub held: bool,
+    /// The command that it is for, if it is not for a whole run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command: Option<String>,
+    /// The index of that command's `forEach` item.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub item: Option<u32>,
+}
+
+impl Ticket {
+    /// Whether two tickets of one Task are for the same run, command or item.
+    pub fn is_for_same(&self, other: &Self) -> bool {
+        (&self.command, self.item) == (&other.command, other.item)
+    }
+
+    /// What a queue is ordered by, for a ticket of this Task.
+    pub fn place<'a>(&'a self, task: &'a str) -> (Timestamp, &'a str, Option<&'a str>, Option<u32>) {
+        (self.asked_at, task, self.command.as_deref(), self.item)
+    }
 }
 
 /// A value for each request annotation. A long value is replaced by its digest.
@@ -365,6 +406,18 @@ pub struct Journal {
     /// As `exact_spec_digest`, without the handlers.
     #[serde(skip_serializing_if = "is_default")]
     pub handlerless_digest: Option<String>,
+    /// The digest of the params that the latest run's commands had besides the Task's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub command_params_digest: Option<String>,
+    /// What the Task itself said when its work was last that of the latest run. Empty without `include`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub own_digests: OwnDigests,
+    /// The digests of the templates that the record has copies of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub recorded_templates: Vec<String>,
+    /// `deleteAfter` has passed, so the Task's deletion is Baton's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_expired: bool,
     /// The digest of the work that a waiting `mark-succeeded` request was made for.
     #[serde(skip_serializing_if = "is_default")]
     pub marked_work: Option<String>,
@@ -395,6 +448,23 @@ pub struct Journal {
     /// The run whose outputs were kept because it was the last success.
     #[serde(skip_serializing_if = "is_default")]
     pub outputs_spared: u32,
+}
+
+/// Digests of the parts of a Task's spec as it is written, without its templates.
+///
+/// Each is by the name of a command, because only the template knows whether an override is that of a handler. The
+/// entry with the empty name is for all else.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct OwnDigests {
+    /// Of its params, and those of its includes and commands.
+    pub params: BTreeMap<String, String>,
+    /// Of its work.
+    pub work: BTreeMap<String, String>,
+    /// Of all but its handlers.
+    pub all_but_handlers: BTreeMap<String, String>,
+    /// Of all that a run uses.
+    pub all: BTreeMap<String, String>,
 }
 
 /// An approval for a run that is due and has not started.

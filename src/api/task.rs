@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Command, Duration, Settings, TaskStatus, is_default, schema::core};
+use super::{Command, Duration, Include, Lock, MAX_INCLUDES, Settings, TaskStatus, is_default, schema::core};
 
 /// The most commands that a Task may have.
 pub const MAX_COMMANDS: usize = 1000;
@@ -25,11 +25,22 @@ pub const MAX_COMMANDS: usize = 1000;
     doc = "A graph of commands that runs once per change. Each command runs as a Job."
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.commands) && size(self.commands) > 0 || has(self.include) && size(self.include) > 0",
+    "message": "a Task needs at least one entry in commands or in include",
+    "fieldPath": ".commands",
+}]))]
 pub struct TaskSpec {
-    /// The commands. They run as soon as their dependencies allow.
-    #[schemars(length(min = 1, max = MAX_COMMANDS))]
+    /// The commands. They run as soon as their dependencies allow. One that has the name of an included command
+    /// overrides that command's fields.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = MAX_COMMANDS))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub commands: Vec<Command>,
+    /// Templates whose commands are added to the Task's own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = MAX_INCLUDES))]
+    pub include: Vec<Include>,
     /// Settings for every command. The command's own win; maps and named lists merge, and `[]` clears a list.
     #[serde(default, skip_serializing_if = "is_default")]
     pub defaults: Settings,
@@ -53,6 +64,7 @@ pub struct TaskSpec {
     pub schedule: Option<Schedule>,
     /// More reasons to run again. `InputChange`: a Secret, ConfigMap or other Task's output that
     /// a `Success` command reads changed. `DependencyRun`: a Task that it depends on succeeded again.
+    /// `TemplateChange`: the work of a template that it includes changed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rerun_on: Vec<RerunOn>,
     /// When a run is due while one is active. `Queue` (default): one run of the newest spec follows.
@@ -85,6 +97,9 @@ pub struct TaskSpec {
     /// Delete a finished run's Jobs after this long. The last success's outputs stay.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ttl_after_finished: Option<Duration>,
+    /// Delete the Task this long after its run has ended. That runs no `Delete` command, and keeps what was published.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delete_after: Option<Duration>,
     /// The limit for the cleanup when the Task is deleted. 10m by default.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion_timeout: Option<Duration>,
@@ -174,6 +189,8 @@ pub enum RerunOn {
     InputChange,
     /// A Task that it depends on succeeded again.
     DependencyRun,
+    /// A template that it includes changed.
+    TemplateChange,
 }
 
 /// What happens when a run is due while one is active.
@@ -186,18 +203,6 @@ pub enum ConcurrencyPolicy {
     Forbid,
     /// The present run is cancelled.
     Replace,
-}
-
-/// A semaphore of the namespace.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Lock {
-    /// The lock's name.
-    #[schemars(length(min = 1, max = 253))]
-    pub name: String,
-    /// How many runs may hold it. 1 by default; the smallest that a holder or waiter names wins.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(range(min = 1))]
-    pub limit: Option<u32>,
 }
 
 /// A shared volume. Exactly one of `claimName` and `size` is set.

@@ -30,6 +30,6 @@ pub fn version() -> Result<ExitCode> {
 }
 
 pub fn crd() -> Result<ExitCode> {
-    write!(stdout(), "{}", serde_saphyr::to_string(&api::crd::definition())?)?;
+    write!(stdout(), "{}", serde_saphyr::to_string_multiple(&api::crd::definitions())?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -89,7 +89,7 @@ async fn chosen(args: &Args, cluster: &Cluster, task: &Task) -> Result<Vec<Strin
         ensure!(awaiting.len() == 1, "several commands await approval; name those that you mean: {}", few(&awaiting));
         return Ok(awaiting);
     }
-    let spec = cluster.run_spec(task).await.unwrap_or_else(|| task.spec.clone());
+    let spec = cluster.run_graph(task).await.map_or_else(|| task.spec.clone(), |graph| graph.spec);
     for name in args.commands.iter().filter(|name| !awaits(name)) {
         let Some(command) = spec.commands.iter().find(|command| command.name == *name) else {
             bail!("{} has no command {name:?}{}", args.task, hint(name, states.keys().map(String::as_str)));

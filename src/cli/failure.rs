@@ -84,7 +84,8 @@ fn from_pods(pods: &[AttemptPod]) -> Vec<Failure> {
 
 async fn tail(cluster: &Cluster, attempts: impl Iterator<Item = &AttemptPod>) -> Result<()> {
     let Some(pod) = attempts.max_by_key(|pod| pod.attempt) else { bail!("it has no pod, or no longer") };
-    let container = pod.culprit().unwrap_or(keys::MAIN_CONTAINER);
+    let own = remote::own_containers(&pod.pod);
+    let container = pod.culprit().or(own.last().copied()).unwrap_or(keys::MAIN_CONTAINER);
     if pod.has_ended(container).is_none() {
         bail!("its container never started");
     }
@@ -96,8 +97,11 @@ async fn tail(cluster: &Cluster, attempts: impl Iterator<Item = &AttemptPod>) ->
     };
     let mut log = cluster.log(&pod.id, &params).await?;
     let mut line = log.line().await?;
-    let whose =
-        if container == keys::MAIN_CONTAINER { pod.label() } else { format!("{}, container {container}", pod.label()) };
+    let whose = if own.contains(&container) {
+        pod.at(container).label()
+    } else {
+        format!("{}, container {container}", pod.label())
+    };
     text::note(if line.is_some() {
         format!("  the log of {whose} ends:")
     } else {

@@ -48,12 +48,12 @@ struct Subject {
 }
 
 pub fn of_files(args: &Args, namespace: &str) -> Result<ExitCode> {
-    let manifests = Manifests::check(args.files.read()?, namespace, &BTreeMap::new())?.valid()?;
+    let manifests = Manifests::check(args.files.read()?, namespace)?.valid()?;
     ensure!(!manifests.is_empty(), "the files hold no Task");
     let subjects = manifests.into_iter().map(|it| Subject {
+        spec: it.resolved().clone(),
         id: it.id,
-        spec: it.compiled.spec.clone(),
-        commands: Some(it.compiled),
+        commands: it.compiled.ok(),
         status: None,
     });
     draw(args.output, subjects.collect())
@@ -63,7 +63,9 @@ pub async fn of_cluster(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     let mut subjects = Vec::new();
     for task in args.selection.require(cluster).await? {
         let (commands, status) = (cluster.run_graph(&task).await, Some(remote::status(&task).clone()));
-        subjects.push(Subject { id: Id::of(&task), spec: task.spec, commands, status });
+        let with_templates = commands.as_ref().filter(|_| !task.spec.include.is_empty());
+        let spec = with_templates.map_or(&task.spec, |compiled| &compiled.spec).clone();
+        subjects.push(Subject { id: Id::of(&task), spec, commands, status });
     }
     draw(args.output, subjects)
 }
@@ -101,10 +103,10 @@ impl Subject {
         let mut lines =
             vec![line(style(clean(&self.id.seen_from(home))).bold().to_string(), self.look(), needs, vec![])];
         let Some(compiled) = &self.commands else { return lines };
-        for Branch { stem, step, .. } in branches(compiled) {
-            let name = &step.command.name;
-            let needs = step.needs.iter().map(|&need| compiled.steps[need].command.name.clone()).collect();
-            let traits = traits(step).into_iter().map(Into::into).collect();
+        for Branch { stem, command, .. } in branches(compiled) {
+            let name = &command.definition.name;
+            let needs = command.needs.iter().map(|&need| compiled.commands[need].definition.name.clone()).collect();
+            let traits = traits(command).into_iter().map(Into::into).collect();
             lines.push(line(format!("  {stem}{name}"), self.look_of(name), needs, traits));
         }
         lines
@@ -142,11 +144,13 @@ impl Diagram {
         let keys: BTreeMap<&Id, String> = subjects.iter().zip(0..).map(|(it, at)| (&it.id, format!("t{at}"))).collect();
         for (at, subject) in subjects.iter().enumerate() {
             let (key, mut shapes) = (format!("t{at}"), Vec::new());
-            for (index, step) in subject.commands.iter().flat_map(|compiled| &compiled.steps).enumerate() {
-                let (name, to) = (&step.command.name, format!("{key}c{index}"));
-                let is_special = matches!(step.command.run_on, RunOn::Failure | RunOn::Always);
-                diagram.arrows.extend(step.needs.iter().map(|need| (format!("{key}c{need}"), to.clone(), is_special)));
-                shapes.push(Shape::new(to, name, &traits(step), subject.look_of(name)));
+            for (index, command) in subject.commands.iter().flat_map(|compiled| &compiled.commands).enumerate() {
+                let (name, to) = (&command.definition.name, format!("{key}c{index}"));
+                let is_special = matches!(command.definition.run_on, RunOn::Failure | RunOn::Always);
+                diagram
+                    .arrows
+                    .extend(command.needs.iter().map(|need| (format!("{key}c{need}"), to.clone(), is_special)));
+                shapes.push(Shape::new(to, name, &traits(command), subject.look_of(name)));
             }
             for entry in spec::dependencies(&subject.spec) {
                 let from = subject.id.target(&entry).and_then(|target| keys.get(&target)).cloned();

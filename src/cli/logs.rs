@@ -19,7 +19,7 @@ use kube::api::LogParams;
 use super::{
     follow::Verdict,
     order::Id,
-    remote::{self, AttemptPod, Cluster, is_refusal, task_name},
+    remote::{self, AttemptPod, Cluster, is_refusal, own_containers, task_name},
     view::text::{self, clean, clean_log},
 };
 use crate::{
@@ -48,9 +48,9 @@ pub struct Args {
     /// Only this attempt, from 1
     #[arg(long, value_name = "NUMBER")]
     attempt: Option<u32>,
-    /// A sidecar or init container, in place of the command itself
-    #[arg(short, long, value_name = "NAME", default_value = keys::MAIN_CONTAINER, value_parser = container)]
-    container: String,
+    /// Only this step, or a sidecar or init container in place of the command itself
+    #[arg(short, long, value_name = "NAME", value_parser = container)]
+    container: Option<String>,
     /// Go on until the run ends, across commands as they start
     #[arg(short, long)]
     follow: bool,
@@ -105,7 +105,10 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
             }
             Some(state) if state.started_at.is_none() => format!("the command did not start, and is {:?}", state.phase),
             _ if pods.is_empty() => "it has no pods".into(),
-            _ => format!("no pod that matches has started a container {:?}", args.container),
+            _ => format!(
+                "no pod that matches has started a container {:?}",
+                args.container.as_deref().unwrap_or(keys::MAIN_CONTAINER)
+            ),
         };
         bail!("no logs in run {run} of {}: {why}", args.task);
     }
@@ -115,21 +118,33 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
 struct Reader<'a> {
     args: &'a Args,
     cluster: &'a Cluster,
-    /// The pods whose logs have been begun.
-    taken: BTreeSet<Id>,
+    /// The containers whose logs have been begun, each with its pod.
+    taken: BTreeSet<(Id, String)>,
 }
 
 impl Reader<'_> {
-    /// The wanted pods that have a log by now, each only once.
+    /// The wanted containers that have a log by now, each only once.
     fn fresh(&mut self, pods: &[AttemptPod]) -> Vec<AttemptPod> {
         let Args { command, item, attempt, container, .. } = self.args;
         let is_wanted = |pod: &&AttemptPod| {
             command.as_ref().is_none_or(|it| *it == pod.command)
                 && item.is_none_or(|it| Some(it) == pod.item)
                 && attempt.is_none_or(|it| it == pod.attempt)
-                && pod.has_ended(container).is_some()
         };
-        pods.iter().filter(is_wanted).filter(|pod| self.taken.insert(pod.id.clone())).cloned().collect()
+        let mut fresh = Vec::new();
+        for pod in pods.iter().filter(is_wanted) {
+            let names = container.as_deref().map_or_else(|| own_containers(&pod.pod), |name| vec![name]);
+            let is_fresh =
+                |name: &&str| pod.has_ended(name).is_some() && self.taken.insert((pod.id.clone(), (*name).into()));
+            fresh.extend(names.into_iter().filter(is_fresh).map(|name| pod.at(name)));
+        }
+        fresh
+    }
+
+    /// Whether the last log that is wanted of a pod has been begun. Containers start in order.
+    fn has_all_of(&self, id: &Id, pod: &Pod) -> bool {
+        let last = self.args.container.clone().or_else(|| own_containers(pod).pop().map(Into::into));
+        self.taken.contains(&(id.clone(), last.unwrap_or_default()))
     }
 
     /// Waits until the run to follow has started: the one asked for, the one going, or the one due.
@@ -184,10 +199,10 @@ impl Reader<'_> {
                 }
                 changed = pods.changed() => {
                     changed?;
-                    let new = pods.objects.iter().filter(|(id, _)| !self.taken.contains(id)).map(|(_, pod)| pod);
+                    let new = pods.objects.iter().filter(|(id, pod)| !self.has_all_of(id, pod)).map(|(_, pod)| pod);
                     for pod in self.fresh(&AttemptPod::all(&remote::owner(&task), new)) {
                         // What is complete goes in one piece, so that it does not mingle.
-                        if streams.is_empty() && pod.has_ended(&args.container) == Some(true) {
+                        if streams.is_empty() && pod.has_ended(&pod.container) == Some(true) {
                             copy(args, cluster, pod, true).await?;
                         } else {
                             streams.push(copy(args, cluster, pod, true));
@@ -202,11 +217,11 @@ impl Reader<'_> {
 /// Copies one attempt's log. A followed one is opened again when it breaks off before its container ends.
 async fn copy(args: &Args, cluster: &Cluster, mut pod: AttemptPod, follow: bool) -> Result<()> {
     let mut sink = Sink::open(args, &pod)?;
-    let (container, tail_lines) = (Some(args.container.clone()), args.tail.map(Into::into));
+    let (container, tail_lines) = (Some(pod.container.clone()), args.tail.map(Into::into));
     let mut params = LogParams { container, tail_lines, follow, timestamps: true, ..LogParams::default() };
     let mut failures = 0;
     loop {
-        let (had_ended, before) = (pod.has_ended(&args.container) == Some(true), sink.last);
+        let (had_ended, before) = (pod.has_ended(&pod.container) == Some(true), sink.last);
         let read = async {
             let mut log = cluster.log(&pod.id, &params).await?;
             while let Some(line) = log.line().await.map_err(|error| anyhow::anyhow!("the log broke off: {error}"))? {
@@ -250,7 +265,7 @@ impl<'a> Sink<'a> {
         let create = |folder: &PathBuf| {
             let item = pod.item.map(|index| format!(".item-{index}")).unwrap_or_default();
             let container =
-                if args.container == keys::MAIN_CONTAINER { String::new() } else { format!(".{}", args.container) };
+                if pod.container == keys::MAIN_CONTAINER { String::new() } else { format!(".{}", pod.container) };
             let path = folder.join(format!("{}{item}.attempt-{}{container}.log", pod.command, pod.attempt));
             let file = fs::create_dir_all(folder).and_then(|()| File::create(&path));
             anyhow::Ok((

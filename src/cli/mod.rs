@@ -16,8 +16,10 @@ mod order;
 mod outputs;
 mod plan;
 mod remote;
+mod render;
 mod request;
 mod run;
+mod run_template;
 mod status;
 mod uninstall;
 mod validate;
@@ -48,14 +50,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Check the Tasks in files, with no cluster
+    /// Check the Tasks and templates in files, with no cluster
     Validate(validate::Args),
     /// Show which Tasks would run if files were applied, and why
     Plan(plan::Args),
-    /// Start a run, of a Task in the cluster or in a file
-    Run(run::Args),
+    /// Start a run, of a Task in the cluster or in a file, or of a template
+    Run(run::RunArgs),
     /// Start a run that keeps the commands that succeeded, of a Task in the cluster or in a fixed file
-    Resume(run::Args),
+    Resume(run::ResumeArgs),
     /// Cancel the run that is going
     Cancel(cancel::Args),
     /// Let a command that awaits approval go on
@@ -75,13 +77,15 @@ enum Command {
     Outputs(outputs::Args),
     /// Draw Tasks and their commands
     Graph(graph::Args),
+    /// Print Tasks with their templates resolved
+    Render(render::Args),
     /// Turn Jobs and CronJobs into Tasks
     Import(import::Args),
     /// Print the completion script for a shell
     Completions(about::Completions),
     /// Print the version
     Version,
-    /// Print the Task CustomResourceDefinition
+    /// Print the CustomResourceDefinitions
     Crd,
     /// Run the operator
     Operator(Box<operator::Args>),
@@ -100,13 +104,13 @@ impl Cli {
         match command {
             Command::Validate(args) => validate::run(&args, namespace),
             Command::Plan(args) => online(&connection, async |it| plan::run(&args, it).await),
-            Command::Run(args) => online(&connection, async |it| run::run(Start::Run, &args, it).await),
-            Command::Resume(args) => online(&connection, async |it| run::run(Start::Resume, &args, it).await),
+            Command::Run(args) => online(&connection, async |it| run::run(&args, it).await),
+            Command::Resume(args) => online(&connection, async |it| run::resume(&args, it).await),
             Command::Cancel(args) => online(&connection, async |it| cancel::run(&args, it).await),
             Command::Approve(args) => online(&connection, async |it| approve::run(&args, it).await),
-            Command::MarkSucceeded(args) => {
-                online(&connection, async |it| request::run(Start::MarkSucceeded, &args, it).await)
-            }
+            Command::MarkSucceeded(args) => online(&connection, async |it| {
+                request::run(Start::MarkSucceeded, &request::fresh_value(), &args, it).await
+            }),
             Command::Wait(args) => online(&connection, async |it| wait::run(&args, it).await),
             Command::List(args) => online(&connection, async |it| list::run(&args, it).await),
             Command::Status(args) => online(&connection, async |it| status::run(&args, it).await),
@@ -114,6 +118,13 @@ impl Cli {
             Command::Outputs(args) => online(&connection, async |it| outputs::run(&args, it).await),
             Command::Graph(args) if args.files.are_given() => graph::of_files(&args, namespace),
             Command::Graph(args) => online(&connection, async |it| graph::of_cluster(&args, it).await),
+            Command::Render(args) if args.files.are_given() => match render::read(&args, namespace)? {
+                files if !files.lacks_a_template() => render::of_files(&args, files),
+                files => online(&connection, async |it| {
+                    render::of_files(&args, files.in_namespace(&it.namespace)?.with_templates_of(it).await?)
+                }),
+            },
+            Command::Render(args) => online(&connection, async |it| render::of_cluster(&args, it).await),
             Command::Import(args) => import::run(&args, namespace),
             Command::Completions(args) => about::completions(&args),
             Command::Version => about::version(),

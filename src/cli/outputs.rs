@@ -56,10 +56,12 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     let advice = if success.is_some_and(|it| it != run) { "; --last-success reads the last good run's" } else { "" };
     let none_in = |what: &str| format!("{what} has no outputs in run {run}{advice}");
     let public = |command: &str, name: &str| status.commands.get(command).filter(|_| is_latest)?.outputs.get(name);
+    let graph = if is_latest || args.command.is_some() { None } else { cluster.run_graph(&task).await };
+    let spec = graph.as_ref().map_or(&task.spec, |graph| &graph.spec);
     let commands: Vec<&String> = match &args.command {
         Some(command) => vec![command],
         None if is_latest => status.commands.iter().filter(|(_, state)| state.stored).map(|(name, _)| name).collect(),
-        None => task.spec.commands.iter().filter(|it| !it.outputs.is_empty()).map(|it| &it.name).collect(),
+        None => spec.commands.iter().filter(|it| !it.outputs.is_empty()).map(|it| &it.name).collect(),
     };
     let reads = futures::stream::iter(&commands).map(|command| stored(cluster, &task, run, command));
     let found: Result<Vec<Data>> = reads.buffered(READS_AT_ONCE).try_collect().await;

@@ -148,7 +148,7 @@ impl Start {
         if run.cause == Cause::MarkSucceeded && self != Self::MarkSucceeded {
             return superseded(&format!("run {number} was marked as succeeded, without running"));
         }
-        if run.work_digest.as_ref().is_some_and(|digest| *digest != work_digest(&then.spec)) {
+        if run.digest_of_own_work().is_some_and(|digest| *digest != work_digest(&then.spec)) {
             let asked = digest::shown_params(&then.spec.params);
             let params =
                 run.params.as_ref().map(|got| params::with(&params::differing(&asked, got))).unwrap_or_default();
@@ -217,14 +217,15 @@ pub fn confirm(cluster: &Cluster, task: &Task, what: &str) -> Result<()> {
     text::print([text::clean(&format!("{}: {what}{held}", Id::of(task).seen_from(&cluster.namespace)))])
 }
 
-pub async fn run(start: Start, args: &Args, cluster: &Cluster) -> Result<ExitCode> {
+/// Makes a request with this value of the selected Tasks.
+pub async fn run(start: Start, value: &str, args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     let tasks = targets(&args.selection, cluster).await?;
     for task in &tasks {
         ensure!(task.metadata.deletion_timestamp.is_none(), "Task {} is being deleted", task.name_any());
     }
     let mut asked = Vec::new();
     for task in &tasks {
-        asked.push(annotate(cluster, task, start.key(), &fresh_value(), false).await?);
+        asked.push(annotate(cluster, task, start.key(), value, false).await?);
         confirm(cluster, task, &format!("{} requested", start.name()))?;
     }
     args.waiting.follow(cluster, &asked, |then, now| start.judge(then, now)).await

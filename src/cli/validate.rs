@@ -1,6 +1,6 @@
 //! `validate`: every error in some files, with no cluster.
 
-use std::{collections::BTreeMap, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
@@ -20,13 +20,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, namespace: &str) -> Result<ExitCode> {
-    let Manifests { total, others, report, .. } = Manifests::check(args.files.read()?, namespace, &BTreeMap::new())?;
+    let Manifests { total, templates, others, report, .. } = Manifests::check(args.files.read()?, namespace)?;
     let [errors, warnings] = [Severity::Error, Severity::Warning].map(|severity| report.count(severity));
     if let Some(format) = args.output {
-        format.print(&json!({"valid": errors == 0, "tasks": total, "findings": report.to_json()}))?;
+        format.print(
+            &json!({"valid": errors == 0, "tasks": total, "templates": templates.len(), "findings": report.to_json()}),
+        )?;
     } else {
         report.print();
-        let mut summary = format!("{} checked: ", count(total, "Task"));
+        let and_templates =
+            if templates.is_empty() { String::new() } else { format!(" and {}", count(templates.len(), "template")) };
+        let mut summary = format!("{}{and_templates} checked: ", count(total, "Task"));
         summary += &if errors == 0 { "no errors".into() } else { count(errors, "error") };
         if warnings > 0 {
             summary += &format!(", {}", count(warnings, "warning"));

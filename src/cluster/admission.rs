@@ -32,6 +32,9 @@ pub async fn create<T: DeserializeOwned>(
     client: &TaskClient<'_, impl Api>,
     mut workload: Workload<'_>,
 ) -> Result<T, Error> {
+    if *workload.kind == Kind::POD {
+        with_sizing(client, None, |sizing| agent_size::share_among_steps(pod_spec(&mut workload.object), sizing));
+    }
     size_agent(client, &mut workload.object, None, Appetite::Usual);
     let admitted = admitted_without_agent(client, &workload).await?;
     if let Some(admitted) = &admitted {
@@ -132,9 +135,12 @@ async fn after_denial<T: DeserializeOwned>(
 }
 
 fn size_agent(client: &TaskClient<'_, impl Api>, object: &mut Value, admitted: Option<&Value>, appetite: Appetite) {
+    with_sizing(client, admitted, |sizing| agent_size::fit(pod_spec(object), sizing, appetite));
+}
+
+fn with_sizing(client: &TaskClient<'_, impl Api>, admitted: Option<&Value>, resize: impl FnOnce(Sizing)) {
     let ranges = client.cache().limit_ranges.of(&client.key.namespace);
-    let sizing = Sizing { configured: &client.settings.render.agent_resources, ranges: &ranges, admitted };
-    agent_size::fit(pod_spec(object), sizing, appetite);
+    resize(Sizing { configured: &client.settings.render.agent_resources, ranges: &ranges, admitted });
 }
 
 fn pod_spec(object: &mut Value) -> &mut Value {

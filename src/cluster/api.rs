@@ -47,7 +47,7 @@ impl fmt::Display for Call<'_> {
             Verb::MergeStatus(_) | Verb::SetStatus(..) => ("write the status of", self.name),
             Verb::RemoveFinalizer(_) => ("remove a finalizer from", self.name),
             Verb::RemoveGate { .. } => ("remove the scheduling gate from", self.name),
-            Verb::Delete(_) => ("delete", self.name),
+            Verb::Delete(_) | Verb::DeleteVersion(_) => ("delete", self.name),
         };
         write!(f, "{action} {kind} {namespace}/{name}")
     }
@@ -87,6 +87,8 @@ pub enum Verb<'a> {
     SetStatus(u64, &'a RawValue),
     /// Delete an object with this UID, and its dependents in the background.
     Delete(&'a str),
+    /// The same, at this `resourceVersion`.
+    DeleteVersion(u64),
 }
 
 /// Why a call did not succeed.

@@ -124,6 +124,10 @@ fn build_request(call: &Call) -> Result<HttpRequest, request::Error> {
             let request = objects.patch_subresource("status", name, &patch, &Patch::Merge(Value::Null))?;
             Ok(metadata_only(replacing_status(request, version, status)))
         }
+        Verb::DeleteVersion(version) => {
+            let preconditions = Preconditions { uid: None, resource_version: Some(version.to_string()) };
+            objects.delete(name, &DeleteParams::background().preconditions(preconditions))
+        }
         Verb::Delete(uid) => {
             let preconditions = Preconditions { uid: Some(uid.into()), resource_version: None };
             objects.delete(name, &DeleteParams::background().preconditions(preconditions))

@@ -8,15 +8,15 @@ use serde_json::value::RawValue;
 use super::task_client::Unconfirmed;
 use crate::{
     api::TaskStatus,
-    plan::world::{Read, Refusal, Response, Responses, TaskView},
-    spec::{Compiled, Problem},
+    plan::{
+        Resolver,
+        world::{Read, Refusal, Response, Responses, TaskView},
+    },
+    spec::Problem,
 };
 
 /// A spec or status of less than this is parsed again quickly.
 const SMALL_BYTES: usize = 8 * 1024;
-
-/// A Task's spec, compiled, or all that is wrong with it.
-pub type Spec = Result<Arc<Compiled>, Vec<Problem>>;
 
 /// A text of the Task, and what was made of it.
 type Parsed<T> = (Arc<RawValue>, Arc<T>);
@@ -25,7 +25,7 @@ type Parsed<T> = (Arc<RawValue>, Arc<T>);
 pub struct Memory {
     /// The UID of the Task that this is about.
     uid: String,
-    spec: Option<Parsed<Spec>>,
+    pub resolver: Resolver,
     status: Option<Parsed<TaskStatus>>,
     /// The responses that the next reconcile starts with.
     kept_reads: Vec<(Read, Result<Response, Refusal>)>,
@@ -49,14 +49,6 @@ impl Memory {
         if self.uid != task.uid {
             *self = Self { uid: task.uid.clone(), ..Self::default() };
         }
-    }
-
-    pub fn spec_of(&mut self, task: &TaskView) -> Arc<Spec> {
-        known(&self.spec, &task.spec).unwrap_or_else(|| {
-            let spec = Arc::new(task.compile().map(Arc::new));
-            self.spec = Some((task.spec.clone(), spec.clone()));
-            spec
-        })
     }
 
     pub fn status_of(&mut self, task: &TaskView) -> Result<Arc<TaskStatus>, Problem> {
@@ -94,7 +86,7 @@ impl Memory {
 
     /// Drops a small spec and status. Parsed, they take ten times the room of their text.
     pub fn shrink(&mut self) {
-        self.spec.take_if(|(text, _)| text.get().len() < SMALL_BYTES);
+        self.resolver.forget_if_smaller_than(SMALL_BYTES);
         self.status.take_if(|(text, _)| text.get().len() < SMALL_BYTES);
     }
 }

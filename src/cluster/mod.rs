@@ -19,6 +19,7 @@ mod secret_refusal;
 mod secrets;
 mod task;
 mod task_client;
+mod template_status;
 pub mod wire;
 mod writes;
 

@@ -3,10 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, stream};
+use serde_json::Value;
 use tracing::debug;
 
 use super::{
-    api::{Api, CALLS_AT_ONCE, Error, Verb, refusal_is_an_answer},
+    api::{Api, CALLS_AT_ONCE, Call, Error, Failure, Verb, optional, refusal_is_an_answer},
     jobs,
     secrets::{self, WholeMetadata},
     task_client::TaskClient,
@@ -18,6 +19,7 @@ use crate::{
         Markers,
         world::{Read, Refusal, Response, Responses},
     },
+    spec::TemplateId,
 };
 
 /// Makes these reads, and adds what they find to `responses`.
@@ -43,6 +45,7 @@ async fn make(client: &TaskClient<'_, impl Api>, read: &Read) -> Result<Response
             Response::SecretOrConfigMap(secrets::get(client, kind, name).await?.map(Box::new))
         }
         Read::Object(kind, name) => Response::Object(client.get(kind, name).await?),
+        Read::Template(id) => Response::Object(template(client, id).await?),
         Read::List(kind, selector) => {
             let min_version = client.cache().min_secret_version.get().filter(|_| *kind == Kind::SECRET);
             list(client, kind, selector, min_version).await?
@@ -54,6 +57,12 @@ async fn make(client: &TaskClient<'_, impl Api>, read: &Read) -> Result<Response
         }
         Read::JobAndPod(job) => jobs::refresh(client, job).await.map(|()| Response::JobAndPod)?,
     })
+}
+
+async fn template(client: &TaskClient<'_, impl Api>, id: &TemplateId) -> Result<Option<Value>, Error> {
+    let call = Call { verb: Verb::Get, kind: &Kind::TASK_TEMPLATE, namespace: &id.namespace, name: &id.name };
+    let parse = |body: Vec<u8>| serde_json::from_slice(&body).map_err(Failure::undecodable);
+    optional(client.api.call(call).await.and_then(parse).map_err(|failure| Error::new(call, failure)))
 }
 
 async fn list(

@@ -16,7 +16,7 @@ use super::{
     deleted_task,
     host::{Host, Report},
     jobs,
-    memory::{Memory, Spec},
+    memory::Memory,
     reads, secrets, task,
     task_client::{TaskClient, Unconfirmed, locked},
     writes,
@@ -24,7 +24,7 @@ use super::{
 use crate::{
     api::TaskStatus,
     plan::{
-        self, Commit, Plan, Urgency,
+        self, Commit, NeedsRecord, Plan, Resolution, Surroundings, Urgency,
         events::Transition,
         world::{Read, Record, Response, Responses, TaskView, World, Write},
     },
@@ -61,7 +61,7 @@ pub struct Reconcile<'a, A, H> {
 #[derive(Clone, Copy)]
 struct Version<'a> {
     task: &'a TaskView,
-    spec: &'a Spec,
+    resolution: &'a Resolution,
     status: &'a TaskStatus,
 }
 
@@ -154,9 +154,10 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
         let Some((task, status)) = deleted_task::from_record(&self.client, now).await? else {
             return Ok(Outcome::default());
         };
-        let version = Version { task: &task, spec: &task.compile().map(Arc::new), status: &status };
         let mut knowledge = Knowledge::default();
         for _ in 0..MAX_PLANS {
+            let Some(resolution) = self.resolve(&task, &status, memory, &mut knowledge).await? else { continue };
+            let version = Version { task: &task, resolution: &resolution, status: &status };
             if let Some(commit) = self.plan_and_call(version, &mut knowledge, now).await? {
                 let transition = Transition::between(&status, &status);
                 self.host.report(Report { task: &task, transition, events: commit.warnings });
@@ -176,11 +177,11 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
         for _ in 0..MAX_PLANS {
             let task = self.client.cache().store.task(self.client.key).cloned();
             let Some(task) = task.filter(|task| task.uid == uid) else { break };
-            let spec = memory.spec_of(&task);
             let status = memory.status_of(&task).map_err(|problem| {
                 Error::new(format!("parse the status of Task {}", task.key), Failure::Unsure(problem.to_string()))
             })?;
-            let version = Version { task: &task, spec: &spec, status: &status };
+            let Some(resolution) = self.resolve(&task, &status, memory, knowledge).await? else { continue };
+            let version = Version { task: &task, resolution: &resolution, status: &status };
             let now = self.host.now();
             let Some(commit) = self.plan_and_call(version, knowledge, now).await? else { continue };
 
@@ -208,6 +209,24 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
             }
         }
         Ok(None)
+    }
+
+    /// The spec to plan with. If that depends on the record, the record is read and `None` is returned.
+    async fn resolve(
+        &self,
+        task: &TaskView,
+        status: &TaskStatus,
+        memory: &mut Memory,
+        knowledge: &mut Knowledge,
+    ) -> Result<Option<Resolution>, Error> {
+        let resolved = {
+            let (neighbours, responses) = (&*self.client.cache(), &knowledge.responses);
+            memory.resolver.resolve(Surroundings { task, status, neighbours, responses })
+        };
+        if let Err(NeedsRecord) = resolved {
+            reads::make_all(&self.client, [Read::Record].into(), &mut knowledge.responses).await?;
+        }
+        Ok(resolved.ok())
     }
 
     /// Makes one plan. If that asks for calls, they are made and `None` is returned.
@@ -241,7 +260,8 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
             settings: self.client.settings,
             task: version.task,
             stored_status: version.status,
-            spec: version.spec,
+            spec: &version.resolution.spec,
+            template_obstacle: &version.resolution.obstacle,
             jobs: cache.store.jobs(key),
             has_record: cache.store.has_record(key),
             responses: &knowledge.responses,
@@ -258,7 +278,7 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
                 }
             }
             Plan::Commit(commit) => {
-                cache.reserve_lock(key, commit.status.lock.clone().filter(|ticket| ticket.held));
+                cache.reserve_locks(key, commit.status.tickets().filter(|ticket| ticket.held).cloned().collect());
                 // Such a plan may have ended early, before it came to all that the Task waits for.
                 if commit.urgency != Urgency::BeforeActing {
                     cache.subscribe(key, std::mem::take(&mut commit.requeue.subscriptions));

@@ -17,6 +17,7 @@ use super::{
     memory::Memory,
     reconcile::{Outcome, Reconcile},
     task_client::{TaskClient, locked},
+    template_status,
 };
 use crate::plan::world::{OperatorSettings, TaskKey};
 
@@ -72,6 +73,11 @@ impl<A: Api, H: Host> Reconciler<A, H> {
         let retry = Outcome::again_at(self.host.now() + backoff(memory.failures));
         self.finish(key, result.as_ref().unwrap_or(&retry), memory);
         result.map(drop)
+    }
+
+    /// Stores the statuses of the templates that have changed, or whose Tasks have.
+    pub async fn report_on_templates(&self) {
+        template_status::store_all(&self.api, &self.cache, self.host.now()).await;
     }
 
     /// Frees the lock and the Job slots that the reconcile had reserved. Those for a write that got no answer stay

@@ -58,6 +58,11 @@ async fn set_hold(
     Ok(task)
 }
 
+/// Deletes the Task, unless it has changed. The watch brings the result.
+pub async fn delete(client: &TaskClient<'_, impl Api>, task: &TaskView) -> Result<(), Error> {
+    client.call(Verb::DeleteVersion(task.version), &Kind::TASK, &client.key.name).await.map(drop)
+}
+
 /// Stores a status, and returns the Task as it then is.
 pub async fn set_status(
     client: &TaskClient<'_, impl Api>,

@@ -72,12 +72,11 @@ async fn make_each<'w>(
 }
 
 async fn make(client: &TaskClient<'_, impl Api>, task: Option<&TaskView>, write: &Write) -> Result<Effect, Error> {
+    let task = || task.ok_or_else(|| Error::new(write, Failure::NotFound));
     match write {
         Write::Put(object) => return put(client, object).await,
-        Write::Finalizers(names) => {
-            let task = task.ok_or_else(|| Error::new(write, Failure::NotFound))?;
-            task::set_finalizers(client, task, names).await?;
-        }
+        Write::Finalizers(names) => task::set_finalizers(client, task()?, names).await?,
+        Write::DeleteTask => task::delete(client, task()?).await?,
         Write::Create(kind, object) => unless_it_exists(client.call(Verb::Create(object), kind, "").await)?,
         Write::DryRun(kind, job) if *kind == Kind::JOB => {
             let job = Workload { kind, object: job.clone(), input_secret: None, dry_run: true };

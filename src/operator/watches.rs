@@ -1,6 +1,11 @@
 //! The watches that feed the cache.
 
-use std::{borrow::Cow, collections::HashSet, fmt::Debug, time::Duration};
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashSet},
+    fmt::Debug,
+    time::Duration,
+};
 
 use futures::{
     FutureExt, StreamExt, TryStreamExt,
@@ -52,8 +57,12 @@ impl<'a> Watches<'a> {
     /// All that every Task needs. A Job that the cache lacked would be made again, so the place's
     /// Tasks are served only once its lists are in. A namespace that cannot be listed holds up no other.
     pub fn all(&self, selector: Option<&str>) -> Watch<'a> {
-        let listings: SelectAll<_> =
-            self.own().into_iter().chain(selector.map(|selector| self.scope(selector))).collect();
+        let listings: SelectAll<_> = self
+            .own()
+            .into_iter()
+            .chain([self.templates()])
+            .chain(selector.map(|selector| self.scope(selector)))
+            .collect();
         let (operator, namespace, mut unlisted) = (self.operator, self.namespace.clone(), listings.len());
         let (listed, wait) = oneshot::channel::<()>();
         let mut listed = Some(listed);
@@ -120,6 +129,22 @@ impl<'a> Watches<'a> {
         ]
     }
 
+    /// A list that fails counts as one, so that a missing CRD holds up only the Tasks that include a template.
+    fn templates(&self) -> Listing<'a> {
+        let (mut unseen, namespace, mut is_first) = (BTreeSet::new(), self.namespace.clone(), true);
+        let take = move |cache: &mut Cache, event: Event<Watched<wire::Template, false>>| match event {
+            Event::Init => unseen = cache.template_ids(namespace.as_deref()),
+            Event::Apply(it) | Event::InitApply(it) => {
+                unseen.remove(&it.object.id());
+                cache.template_seen(it.object, false);
+            }
+            Event::Delete(it) => cache.template_seen(it.object, true),
+            Event::InitDone => std::mem::take(&mut unseen).iter().for_each(|id| cache.template_gone(id)),
+        };
+        let steps = self.watch_with_failures(Kind::TASK_TEMPLATE, config(), take);
+        steps.map(move |step| step != Some(false) && std::mem::take(&mut is_first)).boxed_local()
+    }
+
     /// A failed mount shows only as an Event, and so do some evictions in an image without a shell.
     fn warnings(&self) -> Listing<'a> {
         self.watch::<wire::Event, false>(Kind::EVENT, config().fields("type=Warning"), |cache, event| {
@@ -179,8 +204,18 @@ impl<'a> Watches<'a> {
         &self,
         kind: Kind,
         config: watcher::Config,
-        mut take: impl FnMut(&mut Cache, Event<Watched<T, METADATA>>) + 'a,
+        take: impl FnMut(&mut Cache, Event<Watched<T, METADATA>>) + 'a,
     ) -> Listing<'a> {
+        self.watch_with_failures(kind, config, take).map(Option::unwrap_or_default).boxed_local()
+    }
+
+    /// As a [`Listing`], with `None` for each failure.
+    fn watch_with_failures<T: Described, const METADATA: bool>(
+        &self,
+        kind: Kind,
+        config: watcher::Config,
+        mut take: impl FnMut(&mut Cache, Event<Watched<T, METADATA>>) + 'a,
+    ) -> LocalBoxStream<'a, Option<bool>> {
         let (operator, mut listed) = (self.operator, false);
         let api = api(operator.api.clone(), &kind, self.namespace.as_deref());
         let events = watcher::watcher(api, config).try_filter_map(move |event| {
@@ -191,8 +226,7 @@ impl<'a> Watches<'a> {
             future::ok(is_progress.then_some(first))
         });
         let steps = events.default_backoff().map(move |step| {
-            step.inspect_err(|error| warn!(%kind, "a watch failed, and will be started again: {error}"))
-                .unwrap_or(false)
+            step.inspect_err(|error| warn!(%kind, "a watch failed, and will be started again: {error}")).ok()
         });
         steps.boxed_local()
     }
@@ -229,7 +263,7 @@ macro_rules! described {
         }
     )*};
 }
-described!(wire::Task, wire::Job, wire::Pod, wire::Event, wire::LimitRange, wire::Object);
+described!(wire::Task, wire::Template, wire::Job, wire::Pod, wire::Event, wire::LimitRange, wire::Object);
 
 /// A slim object in the shape that kube's watcher needs, which reads only its `resourceVersion`.
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use std::{
 
 use futures::{
     StreamExt,
-    stream::{FuturesUnordered, SelectAll},
+    stream::{self, FuturesUnordered, SelectAll},
 };
 use tracing::{debug, warn};
 
@@ -25,6 +25,8 @@ use crate::{
 
 /// Timers go by the wall clock, so a jump of it is noticed after this long at most.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+/// How often the statuses of templates are brought up to date. A thousand new Tasks then cost their template few writes.
+const TEMPLATE_REPORTS: Duration = Duration::from_secs(1);
 /// How long reconciles that are under way may take to end on shutdown. Cutting one short is safe.
 const DRAIN: Duration = Duration::from_millis(500);
 
@@ -32,6 +34,8 @@ const DRAIN: Duration = Duration::from_millis(500);
 pub async fn work(operator: &Operator, scope: &Scope, concurrency: usize, stop: impl Future<Output = ()>) {
     let places: Vec<Watches> = scope.places().into_iter().map(|namespace| Watches { operator, namespace }).collect();
     let mut watches: SelectAll<_> = places.iter().map(|place| place.all(scope.namespace_selector.as_deref())).collect();
+    let pauses = stream::repeat(()).then(|()| tokio::time::sleep(TEMPLATE_REPORTS));
+    watches.push(pauses.then(|()| operator.report_on_templates()).boxed_local());
     let mut watched_kinds = BTreeSet::new();
     let mut reconciles = FuturesUnordered::new();
     let begin = |key| reconcile(operator, key);

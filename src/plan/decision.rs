@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use super::world::Record;
 use crate::{
     api::{
-        AttemptState, Attempts, Cause, CommandPhase, CommandStatus, DueApproval, Ending, Note, Outcome, Pending,
-        Reason, Requests, TaskStatus, Ticket,
+        AttemptState, Attempts, Cause, CommandPhase, CommandStatus, DueApproval, Ending, Note, Outcome, OwnDigests,
+        Pending, Reason, Requests, TaskSpec, TaskStatus, Ticket,
     },
     spec::Compiled,
 };
@@ -38,6 +38,10 @@ pub enum Decision<'a> {
     MarkWithdrawn,
     /// The states of the sources of `rerunOn`, as the latest run saw them.
     SourcesSeen(BTreeMap<String, String>),
+    /// An edit of a Task with templates has left the resolved spec as it was. These digests take it in.
+    EditAnswered(Box<OwnDigests>),
+    /// The record gets copies of the templates that the Task has now.
+    TemplatesRecorded(Box<Record>),
     /// This run is due, or none is.
     RunDue(Option<Pending>),
     /// What `baton.run/approve` approves.
@@ -60,6 +64,8 @@ pub enum Decision<'a> {
     // During a run.
     /// A decision about the command of this name.
     Command(&'a str, CommandDecision),
+    /// The tickets of its commands, and whether one of them gets its lock now.
+    CommandTickets { tickets: Vec<Ticket>, has_new_holder: bool },
     /// A run that was restored from a backup holds its lock again.
     LockRetaken(Ticket),
     /// The run is stopped, with the reason `Cancelled` or `Timeout`. Under `Replace`, another run is due for this cause.
@@ -84,6 +90,8 @@ pub enum Decision<'a> {
     HistoryTrimmed(u32),
     /// The objects of old runs have been deleted.
     Pruned(Pruned),
+    /// Whether `deleteAfter` has passed.
+    Expired(bool),
 
     // Deleting a Task.
     /// The Task is being deleted, so no run is due any more.
@@ -109,9 +117,9 @@ pub enum CommandDecision {
     WhenFalse { fingerprint: String },
     /// Whether it waits only for an approval or a free slot.
     Ready(bool),
-    /// `resume` keeps what it did in the run before.
+    /// `resume` or its `cache` keeps what it did in the run before.
     EarlierResultKept { fingerprint: String },
-    /// `resume` cannot keep that, so the command starts afresh.
+    /// That cannot be kept, so the command starts afresh.
     EarlierResultDropped,
     /// Its `forEach` has this many items.
     ItemsCounted { total: u32, fingerprint: String },
@@ -173,9 +181,12 @@ impl Decision<'_> {
             Self::ApprovalsJudged(approvals) if !approvals.for_active_run.is_empty() => Urgency::BeforeActing,
             // Other Tasks, and a backup, must know before a command starts.
             Self::LockRetaken(_) | Self::RunNoLongerIdle(_) => Urgency::BeforeActing,
+            Self::CommandTickets { has_new_holder: true, .. } => Urgency::BeforeActing,
+            // Only this tells Baton's own deletion, which runs no `Delete` command, from that of a user.
+            Self::Expired(_) => Urgency::BeforeActing,
 
             // Until the record is saved, a backup would lack it or not know that it can carry on.
-            Self::RecordReplaced(_) | Self::RunIdle(_) => Urgency::Now,
+            Self::RecordReplaced(_) | Self::RunIdle(_) | Self::TemplatesRecorded(_) => Urgency::Now,
             Self::CleanupIncomplete(_) | Self::CleanupSkipped(_) | Self::LeftoversRemoved | Self::CleanupOver => {
                 Urgency::Now
             }
@@ -190,6 +201,8 @@ impl Decision<'_> {
             | Self::MarkIsFor(_)
             | Self::MarkWithdrawn
             | Self::SourcesSeen(_)
+            | Self::EditAnswered(_)
+            | Self::CommandTickets { .. }
             | Self::RunDue(_)
             | Self::ApprovalsJudged(_)
             | Self::PodsChecked(_)
@@ -317,8 +330,8 @@ pub struct RunEnd<'a> {
     pub outcome: Outcome,
     pub reason: Reason,
     pub message: String,
-    /// The params that it ran with.
-    pub params: &'a BTreeMap<String, String>,
+    /// The spec that it ran with.
+    pub spec: &'a TaskSpec,
     /// The commands that `resume` must not keep, because a `Failure` command may have undone them.
     pub undone: Vec<&'a str>,
 }

@@ -14,6 +14,8 @@ mod blocked;
 
 mod common;
 
+mod resolver;
+
 mod decision;
 
 mod status;
@@ -34,14 +36,16 @@ mod tests;
 
 pub use admit::{approvals, trigger};
 pub use blocked::Requeue;
-pub use common::{lock::NEAR_FRONT, pods::is_recorded, requests, task_summary};
+pub use common::{lock::NEAR_FRONT, pods::is_recorded, requests, task_summary, templates::present as present_template};
 pub use decision::Urgency;
 pub use finish::tidy::clean_up_orphans;
+pub use resolver::{NeedsRecord, Resolution, Resolver, Surroundings};
 pub use run::markers::Markers;
 pub use start::upstream;
 pub use status::{
     draft::{Commit, Plan},
     events,
+    of_template::template_status,
 };
 
 use blocked::Blocked;
@@ -85,6 +89,8 @@ fn reconcile(world: &World, draft: &mut Draft) -> Result<(), Blocked> {
         return Ok(());
     }
     let Ok(spec) = world.spec else { return Ok(()) };
+    admit::record_templates(world, draft, spec);
     finish::prune(world, draft, spec);
+    finish::delete_if_expired(world, draft, spec)?;
     start::reconcile(world, draft, spec)
 }

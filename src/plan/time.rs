@@ -5,6 +5,9 @@ use jiff::{SignedDuration, Timestamp};
 /// How soon to ask again for what the API server refused. No watch event tells when a quota has room again.
 pub const RETRY_REFUSED: SignedDuration = SignedDuration::from_secs(5);
 
+/// How long the Tasks and templates that are applied together may take to arrive.
+pub const SETTLING: SignedDuration = SignedDuration::from_secs(5);
+
 /// Cuts a time to whole seconds.
 pub fn whole_second(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)

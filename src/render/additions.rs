@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{job::DO_NOT_DISRUPT, json::containers_mut};
+use super::{job::DO_NOT_DISRUPT, json::containers_mut, steps::is_step};
 use crate::api::keys;
 
 /// One thing that Baton adds.
@@ -95,9 +95,9 @@ fn remove_volumes(pod: &mut Value, _: Option<&str>) {
 }
 
 fn remove_stop_hook(pod: &mut Value, _: Option<&str>) {
-    let main = containers_mut(&mut pod["spec"]).find(|container| name(container) == keys::MAIN_CONTAINER);
-    if let Some(main) = main.and_then(Value::as_object_mut) {
-        main.remove("lifecycle");
+    let has_hook = |container: &&mut Value| name(container) == keys::MAIN_CONTAINER || is_step(container);
+    for container in containers_mut(&mut pod["spec"]).filter(has_hook).filter_map(Value::as_object_mut) {
+        container.remove("lifecycle");
     }
 }
 

@@ -1,4 +1,4 @@
-//! Adds the agent to the pod of a command that has file outputs.
+//! Adds the agent to the pod of a command that has outputs for it to carry out.
 
 use k8s_openapi::api::core::v1::{
     Container, EnvVar, ExecAction, Lifecycle, LifecycleHandler, PodSpec, SecurityContext, VolumeMount,
@@ -7,14 +7,17 @@ use k8s_openapi::api::core::v1::{
 use super::{agent_user, volumes};
 use crate::{
     agent::layout::{self, ROOT},
-    api::keys::{AGENT_CONTAINER, PULL_CONTAINER},
+    api::{
+        Command, OutputSource,
+        keys::{AGENT_CONTAINER, PULL_CONTAINER},
+    },
 };
 
 /// The entry of the input Secret that holds the attempt's key, as 32 raw bytes.
 pub const KEY_ENTRY: &str = "baton.seal-key";
 
 /// The agent's path in its image.
-const AGENT: &str = "/baton-agent";
+pub(super) const AGENT: &str = "/baton-agent";
 
 /// Where pods get the agent from.
 #[derive(Clone, Debug, Default)]
@@ -25,10 +28,30 @@ pub struct AgentImage {
     pub pull_policy: Option<String>,
 }
 
-/// Makes the container [`AGENT_CONTAINER`] report these outputs, in a PodSpec whose only container is `main`.
-///
-/// A `command` is wrapped. An image's own entrypoint is not known here, so it gets the slower native sidecar.
-pub fn attach(pod: &mut PodSpec, outputs: &[&str], input_secret: &str, image: &AgentImage) {
+/// The outputs that the agent carries out of a pod.
+pub(super) struct Outputs<'a> {
+    files: Vec<&'a str>,
+    stdout: Option<&'a str>,
+}
+
+impl<'a> Outputs<'a> {
+    /// `None` if the command has none.
+    pub fn of(command: &'a Command) -> Option<Self> {
+        let from = |source| command.outputs.iter().filter(move |it| it.source == source).map(|it| it.name.as_str());
+        let (files, stdout) = (from(OutputSource::File).collect(), from(OutputSource::Stdout).next());
+        command.has_sealed_outputs().then_some(Self { files, stdout })
+    }
+
+    /// Their names, as the agent takes them. To a step before the last, the one from standard output is a file.
+    pub fn argument(&self, takes_stdout: bool) -> String {
+        let stdout =
+            self.stdout.map(|name| if takes_stdout { format!("{}{name}", layout::STDOUT_MARK) } else { name.into() });
+        self.files.iter().copied().chain(stdout.as_deref()).collect::<Vec<_>>().join(",")
+    }
+}
+
+/// Gives the command's containers the folder for outputs, and the pod the attempt's key.
+pub(super) fn add_volumes(pod: &mut PodSpec, input_secret: &str) {
     let key_file = vec![(KEY_ENTRY.into(), layout::KEY_FILE.into())];
     pod.volumes.get_or_insert_default().extend([
         volumes::in_memory(&volume_name(layout::OUTPUTS)),
@@ -39,39 +62,62 @@ pub fn attach(pod: &mut PodSpec, outputs: &[&str], input_secret: &str, image: &A
         container.env.get_or_insert_default().insert(0, folder.clone());
         container.volume_mounts.get_or_insert_default().push(writable(layout::OUTPUTS));
     }
-    let outputs = outputs.join(",");
-    match pod.containers[0].command.as_ref().is_some_and(|command| !command.is_empty()) {
-        true => wrap(pod, &outputs, image),
-        false => add_sidecar(pod, &outputs, image),
-    }
 }
 
-/// Runs the command under a copy of the agent, which hands the outputs to a relay container.
+/// Makes the container [`AGENT_CONTAINER`] report these outputs, in a PodSpec whose only container is `main`.
 ///
-/// The relay's `postStart` hook makes that copy. The kubelet starts containers in order and waits for the hook, so the
-/// copy is there when `main` starts.
-fn wrap(pod: &mut PodSpec, outputs: &str, image: &AgentImage) {
-    let main = &mut pod.containers[0];
-    main.command.get_or_insert_default().splice(..0, strings([&layout::wrapper(), "run", ROOT, outputs]));
-    main.volume_mounts.get_or_insert_default().extend([read_only(layout::SHARED), read_only(layout::KEY_FOLDER)]);
-
-    let agent = container(image, agent_user::like_main(pod, &pod.containers[0]));
-    // The kubelet goes on to `main` even if it cannot pull the relay's image. Such a pod is replaced, which must not
-    // run the command's init containers twice, so they wait for the image.
-    if let Some(init_containers) = &mut pod.init_containers {
-        let command = Some(strings([AGENT, "exit", ROOT]));
-        init_containers.insert(0, Container { name: PULL_CONTAINER.into(), command, ..agent.clone() });
+/// A `command` is wrapped. An image's own entrypoint is not known here, so it gets the slower native sidecar.
+pub(super) fn attach(pod: &mut PodSpec, outputs: &Outputs, image: &AgentImage) {
+    let names = outputs.argument(true);
+    if pod.containers[0].command.as_ref().is_none_or(Vec::is_empty) {
+        return add_sidecar(pod, &names, image);
     }
-    let install = ExecAction { command: Some(strings([AGENT, "install", ROOT])) };
-    let post_start = Some(LifecycleHandler { exec: Some(install), ..LifecycleHandler::default() });
-    let relay = Container {
-        command: Some(strings([AGENT, "relay", ROOT])),
+    run_under_wrapper(&mut pod.containers[0], &["run", ROOT, &names], true);
+    prepare_for_wrappers(pod, true, image);
+}
+
+/// Starts a container's `command` through a copy of the agent, with these arguments before it.
+pub(super) fn run_under_wrapper(container: &mut Container, arguments: &[&str], has_outputs: bool) {
+    let prefix = [layout::wrapper()].into_iter().chain(arguments.iter().copied().map(String::from));
+    container.command.get_or_insert_default().splice(..0, prefix);
+    let mounts = container.volume_mounts.get_or_insert_default();
+    mounts.push(read_only(layout::SHARED));
+    mounts.extend(has_outputs.then(|| read_only(layout::KEY_FOLDER)));
+}
+
+/// Adds what a wrapper needs to a PodSpec whose first container is `main`. Outputs need a relay container.
+pub(super) fn prepare_for_wrappers(pod: &mut PodSpec, has_outputs: bool, image: &AgentImage) {
+    let security_context = agent_user::like_main(pod, &pod.containers[0]);
+    // The kubelet goes on to the next container even if it cannot pull the agent's image. Such a pod is replaced, which
+    // must not run the command's init containers twice, so they wait for the image.
+    if let Some(init_containers) = &mut pod.init_containers {
+        let (command, agent) = (Some(strings([AGENT, "exit", ROOT])), container(image, security_context.clone()));
+        init_containers.insert(0, Container { name: PULL_CONTAINER.into(), command, ..agent });
+    }
+    if has_outputs {
+        pod.containers.insert(0, installing(strings([AGENT, "relay", ROOT]), &[], image, security_context));
+    }
+    pod.volumes.get_or_insert_default().push(volumes::in_memory(&volume_name(layout::SHARED)));
+}
+
+/// A container of the agent whose `postStart` hook, with these further arguments, copies it for the wrappers.
+///
+/// The kubelet starts containers in order and waits for the hook, so the copy is there when the next one starts.
+pub(super) fn installing(
+    command: Vec<String>,
+    hook_arguments: &[&str],
+    image: &AgentImage,
+    security_context: SecurityContext,
+) -> Container {
+    let install = [AGENT, "install", ROOT].iter().chain(hook_arguments).copied().map(String::from);
+    let exec = Some(ExecAction { command: Some(install.collect()) });
+    let post_start = Some(LifecycleHandler { exec, ..LifecycleHandler::default() });
+    Container {
+        command: Some(command),
         lifecycle: Some(Lifecycle { post_start, ..Lifecycle::default() }),
         volume_mounts: Some(vec![writable(layout::SHARED)]),
-        ..agent
-    };
-    pod.containers.insert(0, relay);
-    pod.volumes.get_or_insert_default().push(volumes::in_memory(&volume_name(layout::SHARED)));
+        ..container(image, security_context)
+    }
 }
 
 /// Sidecars are stopped in reverse order, so the first one sees what all others wrote.
@@ -129,7 +175,8 @@ mod tests {
         pod["containers"] = json!([main]);
         let mut pod = serde_json::from_value(pod).unwrap();
         let image = AgentImage { image: "baton".into(), pull_policy: Some("Never".into()) };
-        attach(&mut pod, &["a", "b"], "input", &image);
+        add_volumes(&mut pod, "input");
+        attach(&mut pod, &Outputs { files: vec!["a", "b"], stdout: None }, &image);
         json!(pod)
     }
 

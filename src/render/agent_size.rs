@@ -1,4 +1,4 @@
-//! The requests and limits of the agent's containers.
+//! The requests and limits that Baton chooses: those of the agent's containers, and the requests of steps.
 //!
 //! The agent states what `main` states or gets by default, so a quota or policy that demands a figure finds one, and
 //! the pod keeps its QoS class. It asks for little, within what the namespace's LimitRanges allow.
@@ -12,7 +12,10 @@ use k8s_openapi::{
 };
 use serde_json::Value;
 
-use super::json::{containers_mut, entries};
+use super::{
+    json::{containers_mut, entries},
+    steps,
+};
 use crate::{api::keys, spec::syntax};
 
 /// A quantity in thousandths, which is how Kubernetes compares them.
@@ -63,6 +66,18 @@ pub fn fit(pod: &mut Value, sizing: Sizing, appetite: Appetite) {
     }
 }
 
+/// Makes a PodSpec's steps request together what the largest of them does, since only one runs at a time. Each keeps
+/// its limit, and requests the least that the LimitRanges allow. The largest requests the rest.
+pub fn share_among_steps(pod: &mut Value, sizing: Sizing) {
+    for name in BASIC {
+        let requests = Resource { name, pod, sizing }.requests_of_steps();
+        let steps = containers_mut(pod).filter(|container| steps::is_step(container));
+        for (step, request) in steps.zip(requests).filter_map(|(step, request)| Some((step, request?))) {
+            step["resources"]["requests"][name] = format_quantity(request).into();
+        }
+    }
+}
+
 /// Whether a PodSpec has an agent that leaves its request for CPU or memory to the platform.
 pub fn leaves_request_open(pod: &Value) -> bool {
     agents(pod).any(|agent| ["cpu", "memory"].iter().any(|name| agent["resources"]["requests"][name].is_null()))
@@ -78,7 +93,7 @@ fn agents(pod: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn is_agent(container: &Value) -> bool {
-    container["name"].as_str().is_some_and(keys::is_agent_container)
+    container["name"].as_str().is_some_and(keys::is_agent_container) || steps::is_coordinator(container)
 }
 
 /// The basic resources, and whatever else a container gets by default. Each bound on a container implies a default.
@@ -137,9 +152,10 @@ struct Resource<'a> {
 impl Resource<'_> {
     /// The first size that is admitted, from the usual one down. If none is, the refusal will tell of the smallest.
     fn agent_size(&self, appetite: Appetite) -> Size {
-        let is_main = |container: &&Value| container["name"] == keys::MAIN_CONTAINER;
+        let is_main = |container: &Value| container["name"] == keys::MAIN_CONTAINER && !is_agent(container);
         let containers = entries(&self.sizing.admitted.unwrap_or(self.pod)["containers"]);
-        let main = containers.iter().find(is_main).map(|main| self.size_of(main));
+        let work = containers.iter().filter(|container| is_main(container) || steps::is_step(container));
+        let main = work.map(|container| self.size_of(container)).reduce(|one, other| one.combine(other, Milli::max));
         // What the pod states as a whole is shared, and adding to it could exceed it.
         let is_shared = self.stated(self.pod) != Size::default();
         let model = if is_shared { self.defaults() } else { main.unwrap_or_default() };
@@ -154,6 +170,27 @@ impl Resource<'_> {
             _ => &[smallest, unlimited],
         };
         candidates.iter().copied().find(|size| self.is_admitted(*size)).unwrap_or(smallest)
+    }
+
+    /// The request of each step. `None` for one that has none, also by default.
+    fn requests_of_steps(&self) -> Vec<Option<Milli>> {
+        let steps = entries(&self.pod["containers"]).iter().filter(|container| steps::is_step(container));
+        let sizes: Vec<Size> = steps.map(|step| self.size_of(step)).collect();
+        let Bounds { min, ratio, .. } = self.bounds("Container");
+        let least = |size: &Size| size.request.map(|_| self.least_request(size.limit, ratio).max(min.unwrap_or(0)));
+        let mut requests: Vec<Option<Milli>> = sizes.iter().map(least).collect();
+        let least_together: Milli = requests.iter().flatten().sum();
+        if let Some((size, Some(request))) = sizes.iter().zip(&mut requests).max_by_key(|(size, _)| size.request) {
+            *request += size.request.unwrap_or(0).saturating_sub(least_together);
+        }
+        requests
+    }
+
+    /// The smallest request beside this limit that keeps to a `maxLimitRequestRatio`.
+    fn least_request(&self, limit: Option<Milli>, ratio: Option<Milli>) -> Milli {
+        limit.zip(ratio).map_or(0, |(limit, ratio)| {
+            (limit.saturating_mul(ONE) / ratio.max(1) + 1).next_multiple_of(self.step()).min(limit)
+        })
     }
 
     /// The lowest limit that the agent works under, and the highest that it has a use for.
@@ -202,9 +239,7 @@ impl Resource<'_> {
         let forbids_zero = min.is_some_and(|min| min > 0) || ratio.is_some();
         let least_limit = if forbids_zero { self.useful_limits().0 } else { 0 };
         let limit = size.limit.map(|limit| clamp(limit.max(least_limit)));
-        let least_request = limit.zip(ratio).map_or(0, |(limit, ratio)| {
-            (limit.saturating_mul(ONE) / ratio.max(1) + 1).next_multiple_of(self.step()).min(limit)
-        });
+        let least_request = self.least_request(limit, ratio);
         let is_guaranteed = size.request == size.limit && size.limit != Some(0);
         Size { request: if is_guaranteed { limit } else { size.request.map(|it| clamp(it.max(least_request))) }, limit }
     }

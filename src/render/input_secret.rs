@@ -1,17 +1,11 @@
 //! The content of an attempt's input Secret: its script, its inputs, and what else must not be in the Job.
 
-use super::{
-    agent,
-    job_input::JobInput,
-    script::{LAUNCHER, Script},
-    secret_or_config_map::Data,
-};
+use super::{agent, job_input::JobInput, program::Program, script::LAUNCHER, secret_or_config_map::Data};
 use crate::spec::digest;
 
 /// The most bytes that an input Secret can hold.
 pub const MAX_INPUT_BYTES: usize = 1024 * 1024;
 
-pub const SCRIPT_KEY: &str = "script";
 pub const ITEM_KEY: &str = "item";
 pub const REPORT_KEY: &str = "report.json";
 /// It is also the name of the launcher's file, beside the script's. No command's name has a dot.
@@ -35,12 +29,13 @@ pub struct InputSecret {
 }
 
 impl InputSecret {
-    pub fn new(input: &JobInput, job: &str, script: Option<&Script>) -> Self {
+    pub fn new(input: &JobInput, job: &str, programs: &[Program]) -> Self {
         let inputs = input.inputs.iter().enumerate();
         let mut data: Data = inputs.map(|(position, input)| (input_key(position), input.value.clone())).collect();
-        data.extend(script.map(|script| (SCRIPT_KEY.into(), script.text().into())));
+        let mut scripts = programs.iter().filter_map(|program| program.script.as_ref());
+        data.extend(scripts.clone().map(|file| (file.key.clone(), file.script.text().into())));
         data.extend(input.item.filter(|item| item.secret).map(|item| (ITEM_KEY.into(), item.value.clone().into())));
-        if !input.file_outputs().is_empty() {
+        if input.command.has_sealed_outputs() {
             data.insert(agent::KEY_ENTRY.into(), seal_key(input.key, job).into());
         }
         // The report and the launcher take only the room that is left, so they never make a command fail.
@@ -48,7 +43,7 @@ impl InputSecret {
         if let Some(report) = input.report {
             data.insert(REPORT_KEY.into(), report.file(room(&data)));
         }
-        if script.and_then(Script::launcher_shell).is_some() && LAUNCHER.len() <= room(&data) {
+        if scripts.any(|file| file.script.launcher_shell().is_some()) && LAUNCHER.len() <= room(&data) {
             data.insert(LAUNCHER_KEY.into(), LAUNCHER.as_bytes().into());
         }
         Self { name: input.owner.input_name(input.key, input.run, &input.command.name, job, &data), data }

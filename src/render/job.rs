@@ -18,7 +18,7 @@ use super::{
     input_secret::InputSecret,
     job_input::{JobInput, Options},
     pod_spec,
-    script::Script,
+    program::Program,
     secret_or_config_map::SecretOrConfigMap,
 };
 use crate::api::{
@@ -47,9 +47,9 @@ pub struct Rendered {
 pub fn job(input: &JobInput, options: &Options) -> serde_json::Result<Rendered> {
     let (command, item) = (input.command, input.item.map(|item| item.index));
     let name = input.owner.job_name(input.key, input.run, &command.name, item, input.job_number);
-    let script = command.script.as_deref().map(Script::new);
-    let secret = InputSecret::new(input, &name, script.as_ref());
-    let pod_spec = pod_spec::build(input, script.as_ref(), &secret, options)?;
+    let programs = Program::all(command);
+    let secret = InputSecret::new(input, &name, &programs);
+    let pod_spec = pod_spec::build(input, &programs, &secret, options)?;
     let secret = (!secret.data.is_empty()).then(|| with_metadata(input, secret));
 
     let pod_metadata = ObjectMeta {
@@ -73,10 +73,11 @@ pub fn job(input: &JobInput, options: &Options) -> serde_json::Result<Rendered> 
         }),
         status: None,
     };
-    // These two edits are made to the pod again when it is created, which is why they work on JSON.
+    // These edits are made to the pod again when it is created, which is why they work on JSON.
     let mut job = serde_json::to_value(job)?;
     gate::close(&mut job["spec"]["template"]["spec"]);
     let sizing = Sizing { configured: &options.agent_resources, ranges: &[], admitted: None };
+    agent_size::share_among_steps(&mut job["spec"]["template"]["spec"], sizing);
     agent_size::fit(&mut job["spec"]["template"]["spec"], sizing, Appetite::Usual);
     Ok(Rendered { secret, job })
 }
@@ -119,7 +120,8 @@ fn job_annotations(input: &JobInput, secret: Option<&SecretOrConfigMap>) -> Stri
 
 fn pod_annotations(input: &JobInput) -> Strings {
     let settings = &input.command.settings;
-    let mut defaults = vec![("kubectl.kubernetes.io/default-container", keys::MAIN_CONTAINER)];
+    let first_container = input.command.steps.first().map_or(keys::MAIN_CONTAINER, |step| &step.name);
+    let mut defaults = vec![("kubectl.kubernetes.io/default-container", first_container)];
     let has_attempts_left = input.attempt <= settings.retry.limit.unwrap_or(0);
     if !(has_attempts_left && settings.retry.covers(RetryCause::Disruption)) {
         defaults.extend(DO_NOT_DISRUPT);
@@ -127,6 +129,7 @@ fn pod_annotations(input: &JobInput) -> Strings {
     let mut annotations: Strings = defaults.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
     annotations.extend(settings.pod.annotations.clone());
     annotations.extend(shared_annotations(input));
-    annotations.extend(input.spec.lock.as_ref().map(|lock| (keys::LOCK.into(), lock.name.clone())));
+    annotations
+        .extend(input.spec.lock.iter().chain(&input.command.lock).map(|lock| (keys::LOCK.into(), lock.name.clone())));
     annotations
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::ResourceRequirements;
 
 use super::{agent::AgentImage, owner::Owner, report::Report};
 use crate::{
-    api::{Command, Delivery, OutputSource, TaskSpec},
+    api::{Command, Delivery, TaskSpec},
     spec::Item,
 };
 
@@ -68,11 +68,5 @@ impl JobInput<'_> {
     /// The inputs that are delivered in this way, each with its position among all inputs.
     pub(super) fn inputs_as(&self, delivery: Delivery) -> impl Iterator<Item = (usize, &Delivered)> {
         self.inputs.iter().enumerate().filter(move |(_, input)| input.delivery == delivery)
-    }
-
-    /// The names of the outputs that the command writes as files.
-    pub(super) fn file_outputs(&self) -> Vec<&str> {
-        let files = self.command.outputs.iter().filter(|output| output.source == OutputSource::File);
-        files.map(|output| output.name.as_str()).collect()
     }
 }

@@ -5,11 +5,12 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    agent,
-    input_secret::{InputSecret, LAUNCHER_KEY, REPORT_KEY, SCRIPT_KEY, input_key},
+    agent::{self, Outputs},
+    input_secret::{InputSecret, LAUNCHER_KEY, REPORT_KEY, input_key},
     job_input::{JobInput, Options},
-    script::{LAUNCHER, Script},
-    stop_hook, token,
+    program::{Program, ScriptFile},
+    script::LAUNCHER,
+    steps, stop_hook, token,
     variables::{self, INPUTS_FOLDER, REPORT_FOLDER, Variables},
     volumes,
 };
@@ -24,45 +25,55 @@ const EXECUTABLE: i32 = 0o555;
 /// It fails if a setting that Kubernetes defines has the wrong type, which the CRD's schema prevents.
 pub fn build(
     input: &JobInput,
-    script: Option<&Script>,
+    programs: &[Program],
     secret: &InputSecret,
     options: &Options,
 ) -> serde_json::Result<PodSpec> {
     let settings = &input.command.settings;
     let mut pod: PodSpec = typed(&Value::Object(settings.pod.spec.clone()))?;
-    let mut main = main_container(settings)?;
+    let mut containers: Vec<Container> = programs.iter().map(container_of).collect::<Result<_, _>>()?;
     for (position, flag) in input.inputs_as(Delivery::Flag) {
-        main.args.get_or_insert_default().push(format!("--{}=$({})", flag.name, variables::flag_variable(position)));
+        let argument = format!("--{}=$({})", flag.name, variables::flag_variable(position));
+        containers.iter_mut().for_each(|container| container.args.get_or_insert_default().push(argument.clone()));
     }
     let mut init_containers = init_containers(settings)?;
 
     let variables = Variables::new(input, &secret.name, options);
     let (mut volumes, mounts): (Vec<Volume>, Vec<VolumeMount>) =
         shared_volumes(input, &secret.name).into_iter().unzip();
-    for container in init_containers.iter_mut().chain([&mut main]) {
+    for container in init_containers.iter_mut().chain(&mut containers) {
         container.env = Some(variables.before(container.env.take().unwrap_or_default()));
         mounts.iter().for_each(|mount| mount_unless_taken(container, mount));
     }
-    volumes.extend(script.map(|script| run_script(&mut main, &input.command.name, script, secret)));
+    volumes.extend(run_scripts(&mut containers, programs, secret));
 
     if !volumes.is_empty() {
         pod.volumes.get_or_insert_default().extend(volumes);
     }
-    pod.containers = vec![main];
+    pod.containers = containers;
     pod.init_containers = (!init_containers.is_empty()).then_some(init_containers);
     pod.restart_policy = Some("Never".into());
     token::withhold_by_default(&mut pod, &settings.pod.annotations);
 
-    let file_outputs = input.file_outputs();
-    if !file_outputs.is_empty() {
-        agent::attach(&mut pod, &file_outputs, &secret.name, &options.agent);
-    }
-    pod.containers.iter_mut().filter(|container| container.name == keys::MAIN_CONTAINER).for_each(stop_hook::attach);
+    attach_agent(&mut pod, input, &secret.name, options);
+    pod.containers.iter_mut().filter(|container| container.name != keys::AGENT_CONTAINER).for_each(stop_hook::attach);
     Ok(pod)
 }
 
-/// The container `main`. Every setting is named here, so a new one does not compile until it is given its place.
-fn main_container(settings: &Settings) -> serde_json::Result<Container> {
+fn attach_agent(pod: &mut PodSpec, input: &JobInput, secret: &str, options: &Options) {
+    let outputs = Outputs::of(input.command);
+    if outputs.is_some() {
+        agent::add_volumes(pod, secret);
+    }
+    if !input.command.steps.is_empty() {
+        steps::attach(pod, input.command, outputs.as_ref(), &options.agent);
+    } else if let Some(outputs) = outputs {
+        agent::attach(pod, &outputs, &options.agent);
+    }
+}
+
+/// A program's container. Every setting is named here, so a new one does not compile until it is given its place.
+fn container_of(program: &Program) -> serde_json::Result<Container> {
     let Settings {
         image,
         image_pull_policy,
@@ -80,9 +91,9 @@ fn main_container(settings: &Settings) -> serde_json::Result<Container> {
         retry: _,
         timeout: _,
         start_timeout: _,
-    } = settings;
+    } = &*program.settings;
     Ok(Container {
-        name: keys::MAIN_CONTAINER.into(),
+        name: program.container.into(),
         image: image.clone(),
         image_pull_policy: image_pull_policy.clone(),
         command: command.written().map(<[String]>::to_vec),
@@ -128,10 +139,12 @@ fn shared_volumes(input: &JobInput, secret: &str) -> Vec<(Volume, VolumeMount)> 
     if input.report.is_some() {
         shared.push(from_secret("baton-report", REPORT_FOLDER, vec![(REPORT_KEY.into(), REPORT_KEY.into())]));
     }
-    if let Some(claim) = input.claim {
-        let name = "baton-workspace";
-        shared.push((volumes::from_claim(name, claim), volumes::writable_mount(name, "/workspace")));
-    }
+    let name = "baton-workspace";
+    let workspace = match input.claim {
+        Some(claim) => Some(volumes::from_claim(name, claim)),
+        None => (!input.command.steps.is_empty()).then(|| volumes::empty(name)),
+    };
+    shared.extend(workspace.map(|volume| (volume, volumes::writable_mount(name, "/workspace"))));
     shared
 }
 
@@ -142,23 +155,24 @@ fn mount_unless_taken(container: &mut Container, mount: &VolumeMount) {
     }
 }
 
-/// Makes `main` run the script, and returns the volume with its file.
-fn run_script(main: &mut Container, command: &str, script: &Script, secret: &InputSecret) -> Volume {
+/// Makes each container run its script, and returns the volume with their files.
+fn run_scripts(containers: &mut [Container], programs: &[Program], secret: &InputSecret) -> Option<Volume> {
     const VOLUME: &str = "baton-script";
-    let script_path = format!("{SCRIPTS}/{command}");
-    let mut files = vec![(SCRIPT_KEY.into(), command.into())];
-    let command_line = if secret.data.contains_key(LAUNCHER_KEY) {
-        files.push((LAUNCHER_KEY.into(), LAUNCHER_KEY.into()));
-        script
-            .command(&[&format!("{SCRIPTS}/{LAUNCHER_KEY}")], &script_path)
-            .into_iter()
-            .map(variables::escaped)
-            .collect()
-    } else {
-        // The Secret had no room for the launcher, so it goes on the command line.
-        script.command(&["-c", &LAUNCHER, LAUNCHER_KEY], &script_path).into_iter().map(variables::escaped).collect()
-    };
-    main.command = Some(command_line);
-    main.volume_mounts.get_or_insert_default().push(volumes::read_only_mount(VOLUME, SCRIPTS));
-    volumes::from_secret(VOLUME, &secret.name, files, Some(EXECUTABLE))
+    let has_launcher = secret.data.contains_key(LAUNCHER_KEY);
+    let mut files = Vec::new();
+    for (container, program) in containers.iter_mut().zip(programs) {
+        let Some(file) = &program.script else { continue };
+        container.command = Some(command_line(file, has_launcher));
+        container.volume_mounts.get_or_insert_default().push(volumes::read_only_mount(VOLUME, SCRIPTS));
+        files.push((file.key.clone(), file.name.into()));
+    }
+    files.extend(has_launcher.then(|| (LAUNCHER_KEY.into(), LAUNCHER_KEY.into())));
+    (!files.is_empty()).then(|| volumes::from_secret(VOLUME, &secret.name, files, Some(EXECUTABLE)))
+}
+
+fn command_line(file: &ScriptFile, has_launcher: bool) -> Vec<String> {
+    let (script_path, launcher_path) = (format!("{SCRIPTS}/{}", file.name), format!("{SCRIPTS}/{LAUNCHER_KEY}"));
+    // If the Secret had no room for the launcher, it goes on the command line.
+    let launcher: &[&str] = if has_launcher { &[&launcher_path] } else { &["-c", &LAUNCHER, LAUNCHER_KEY] };
+    file.script.command(launcher, &script_path).into_iter().map(variables::escaped).collect()
 }

@@ -31,7 +31,8 @@ impl Variables {
     pub fn new(input: &JobInput, secret: &str, options: &Options) -> Self {
         let overrides = item_and_inputs(input, secret);
         let taken = names(&overrides);
-        let params = input.spec.params.iter().filter(|(name, _)| !taken.contains(name.as_str()));
+        let params = input.command.params_with(&input.spec.params);
+        let params = params.iter().filter(|(name, _)| !taken.contains(name.as_str()));
         let mut defaults = facts(input, options);
         defaults.extend(params.map(|(name, value)| literal(name, value)));
         Self { defaults, overrides }

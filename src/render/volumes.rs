@@ -21,6 +21,11 @@ pub fn in_memory(name: &str) -> Volume {
     Volume { name: name.into(), empty_dir: Some(source), ..Volume::default() }
 }
 
+/// An empty volume on the node's disk.
+pub fn empty(name: &str) -> Volume {
+    Volume { name: name.into(), empty_dir: Some(EmptyDirVolumeSource::default()), ..Volume::default() }
+}
+
 pub fn from_claim(name: &str, claim: &str) -> Volume {
     let source = PersistentVolumeClaimVolumeSource { claim_name: claim.into(), read_only: None };
     Volume { name: name.into(), persistent_volume_claim: Some(source), ..Volume::default() }

@@ -1,20 +1,20 @@
 //! What counts as a change: the spec in a form that is the same however it was spelled.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use jiff::SignedDuration;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{digest, merge::Merge};
+use super::{digest, merge::Merge, own, resolve};
 use crate::api::{Command, Duration, RunOn, TaskSpec, defaults};
 
 /// The fields of a spec that no run is defined by.
-pub const BETWEEN_RUNS: [&str; 3] = ["historyLimit", "suspend", "ttlAfterFinished"];
+pub const BETWEEN_RUNS: [&str; 4] = ["deleteAfter", "historyLimit", "suspend", "ttlAfterFinished"];
 /// What only says whether, and with which privileges, a command may run.
 const PERMISSIONS: [&str; 2] = ["approval", "securityContext"];
 /// What only says how a command runs.
-const HOW: [&str; 6] = ["imagePullPolicy", "job", "resources", "retry", "startTimeout", "timeout"];
+const HOW: [&str; 8] = ["cache", "imagePullPolicy", "job", "lock", "resources", "retry", "startTimeout", "timeout"];
 /// What only says how or where a pod runs.
 const POD_HOW: [&str; 18] = [
     "affinity",
@@ -93,7 +93,11 @@ impl Form {
     /// One part of it.
     pub fn part(&self, part: Part) -> Cow<'_, Value> {
         Cow::Owned(match part {
-            Part::Params => json!({"params": self.params()}),
+            Part::Params => {
+                let own = self.commands().filter(|(_, command)| command.get("params").is_some());
+                let own: Value = own.map(|(name, command)| (name, json!({"params": command["params"]}))).collect();
+                json!({"params": self.params(), "commands": own})
+            }
             Part::Work => self.work(|run_on| run_on == RunOn::Success, command_work),
             Part::AllButHandlers if self.commands().any(|(_, command)| run_on(command).is_handler()) => {
                 let mut form = self.0.clone();
@@ -117,12 +121,19 @@ impl Form {
 
     /// The digest of what all commands share: `params` and `workspace`.
     pub(super) fn shared_digest(&self) -> String {
-        digest::of_json(&[&self.params(), &self.0["workspace"]])
+        self.digest_with(&self.params())
+    }
+
+    /// The same for a command that has these params.
+    pub(super) fn digest_with(&self, params: &impl Serialize) -> String {
+        digest::of_json(&(params, &self.0["workspace"]))
     }
 
     /// The digest of one command's work and, where that is another, the one that format 1 gives it.
     pub(super) fn command_digests(&self, name: &str, shared_digest: &str) -> (String, Option<String>) {
-        let format_1 = format_1_command_work(&self.0["commands"][name]);
+        let mut format_1 = format_1_command_work(&self.0["commands"][name]);
+        // They are in the shared digest, so that it makes no difference where a param is set.
+        remove(&mut format_1, &["params"]);
         let work = command_work(&format_1);
         let digest = |work: &Value| digest::of_json(&(shared_digest, work));
         (digest(&work), (format_1 != work).then(|| digest(&format_1)))
@@ -132,6 +143,7 @@ impl Form {
         let counted = self.commands().filter(|(_, command)| counts(run_on(command)));
         let mut work = json!({"params": self.params(), "workspace": self.0["workspace"]});
         work["commands"] = counted.map(|(name, command)| (name, work_of(command))).collect();
+        hoist_params(&mut work);
         work.sort_all_objects();
         work
     }
@@ -145,16 +157,39 @@ impl Form {
     }
 }
 
-/// The digest that a run of this spec has as its `workDigest`.
+/// The digest that a run of this spec has as its `ownWorkDigest` or, without templates, as its `workDigest`.
 pub fn work_digest(spec: &TaskSpec) -> String {
-    Form::of(spec).digest(Part::Work)
+    if !spec.include.is_empty() {
+        return digest::of_json(&own::digests(spec, &json!(spec)).work);
+    }
+    let resolved = resolve::resolve(spec.clone(), &Value::Null, &[]);
+    Form::of(resolved.as_ref().map_or(spec, |resolved| &resolved.spec)).digest(Part::Work)
+}
+
+/// A param that each command of the work has is the same work as a param of the Task.
+fn hoist_params(work: &mut Value) {
+    let commands = || work["commands"].as_object().into_iter().flat_map(|commands| commands.values());
+    if commands().all(|command| command.get("params").is_none()) {
+        return;
+    }
+    let read = |params: &Value| BTreeMap::deserialize(params).unwrap_or_default();
+    let mut of_commands: Vec<_> = commands().map(|command| read(&command["params"])).collect();
+    let mut of_task = read(&work["params"]);
+    resolve::params::hoist(&mut of_task, of_commands.iter_mut().collect());
+    work["params"] = json!(of_task);
+    for (command, params) in
+        work["commands"].as_object_mut().into_iter().flat_map(|it| it.values_mut()).zip(of_commands)
+    {
+        command["params"] = json!(params);
+        drop_default(command, "/params", json!({}));
+    }
 }
 
 fn run_on(command: &Value) -> RunOn {
     RunOn::deserialize(&command["runOn"]).unwrap_or_default()
 }
 
-fn command_form(command: &Command) -> Value {
+pub(super) fn command_form(command: &Command) -> Value {
     let mut form = json!(command);
     let named_account = form["pod"]["serviceAccountName"].is_string();
     drop_default(&mut form, "/pod/automountServiceAccountToken", json!(named_account));
@@ -177,10 +212,11 @@ fn command_form(command: &Command) -> Value {
         drop_default(publish, "/outputs", json!(outputs));
         drop_default(publish, "/type", json!("Opaque"));
     }
-    respell(&mut form, &["/retry/backoff", "/retry/maxBackoff", "/startTimeout", "/timeout"]);
+    respell(&mut form, &["/cache/maxAge", "/retry/backoff", "/retry/maxBackoff", "/startTimeout", "/timeout"]);
     if Duration::of(&command.settings.retry.backoff).is_none_or(|backoff| backoff < defaults::MAX_BACKOFF) {
         drop_default(&mut form, "/retry/maxBackoff", spelled(defaults::MAX_BACKOFF));
     }
+    drop_default(&mut form, "/lock/limit", json!(defaults::LOCK_LIMIT));
     drop_default(&mut form, "/args", json!([]));
     drop_default(&mut form, "/successExitCodes", json!([0]));
     drop_default(&mut form, "/startTimeout", spelled(defaults::START_TIMEOUT));
@@ -191,7 +227,7 @@ fn command_form(command: &Command) -> Value {
     form
 }
 
-fn command_work(command: &Value) -> Value {
+pub(super) fn command_work(command: &Value) -> Value {
     let mut work = format_1_command_work(command);
     remove_throughout(&mut work, &PERMISSIONS, &PERMISSIONS);
     work
@@ -209,6 +245,9 @@ fn format_1_command_work(command: &Value) -> Value {
 /// Removes some fields from a command and its other containers, and some from its pod.
 fn remove_throughout(command: &mut Value, of_containers: &[&str], of_pod: &[&str]) {
     remove(command, of_containers);
+    for step in command.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten() {
+        remove(step, of_containers);
+    }
     if let Some(pod) = command.get_mut("pod") {
         remove(pod, of_pod);
         for list in ["initContainers", "sidecars"] {

@@ -3,6 +3,8 @@
 //! A status of format 1 has only two digests, which are defined otherwise. It takes the others from the first spec
 //! that matches those two, so nothing runs because they are missing.
 
+use std::collections::BTreeSet;
+
 use super::{
     Compiled,
     canonical::{Form, Part},
@@ -20,6 +22,8 @@ pub struct Digests {
     pub all_but_handlers: String,
     /// Of [`Part::All`].
     pub all: String,
+    /// Of the values that commands have as params of their own, if any has.
+    pub command_params: Option<String>,
     /// Of the work in format 1. It sees neither an empty list that overrides a default, nor a change of order alone.
     pub format_1_work: String,
     /// Of the whole spec in format 1, which is as blind.
@@ -32,7 +36,9 @@ impl Digests {
         let coarse_commands = Merge::Coarse.commands(spec);
         let coarse = (coarse_commands != commands).then(|| Form::of_merged(spec, &coarse_commands));
         let all = form.digest(Part::All);
+        let command_params: BTreeSet<_> = commands.iter().flat_map(|command| &command.params).collect();
         Self {
+            command_params: (!command_params.is_empty()).then(|| digest::of_json(&command_params)),
             work: form.digest(Part::Work),
             all_but_handlers: form.digest(Part::AllButHandlers),
             format_1_work: coarse.as_ref().unwrap_or(form).format_1_work_digest(),
@@ -48,7 +54,10 @@ impl Compiled {
         let (Some(run), journal, digests) = (&status.run, &status.journal, &self.digests) else { return false };
         match part {
             Part::Params => match &run.params {
-                Some(params) => *params == digest::shown_params(&self.spec.params),
+                Some(params) => {
+                    *params == digest::shown_params(&self.spec.params)
+                        && journal.command_params_digest == digests.command_params
+                }
                 None => self.matches_latest_run(Part::Work, status),
             },
             Part::Work => match &run.work_digest {
@@ -74,6 +83,12 @@ impl Compiled {
         status.journal.work_digest.clone_from(&self.digests.format_1_work);
         status.journal.spec_digest.clone_from(&self.digests.format_1_all);
         status.journal.exact_spec_digest = None;
+        status.journal.command_params_digest.clone_from(&self.digests.command_params);
+        status.journal.own_digests.clone_from(&self.own_digests);
+        if let Some(run) = &mut status.run {
+            run.own_work_digest.clone_from(&self.own_work_digest);
+            run.templates = self.templates.iter().map(|template| template.as_used()).collect();
+        }
         self.complete_digests(status);
     }
 

@@ -1,4 +1,4 @@
-//! A Task's spec, compiled: defaults merged, checked, ordered and digested.
+//! A Task's spec, compiled: templates resolved, defaults merged, checked, ordered and digested.
 
 pub mod canonical;
 pub mod changes;
@@ -7,10 +7,13 @@ pub mod digest;
 mod graph;
 mod items;
 mod merge;
+pub mod own;
 mod problem;
+mod resolve;
 pub mod schedule;
 pub mod sources;
 pub mod syntax;
+mod template;
 mod unknown_fields;
 mod validate;
 pub mod when;
@@ -19,27 +22,33 @@ pub mod words;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use serde_json::Value;
 
 pub use compare::{Digests, has_all_digests};
 pub use items::{Item, listed_count, listed_item};
-pub use merge::references;
-pub use problem::Problem;
+pub use merge::{references, settings_of_step};
+pub use problem::{Problem, describe_problems, parse};
+pub use template::{Template, TemplateId};
 pub use unknown_fields::unknown_fields;
 pub use validate::MAX_SPEC_BYTES;
 
-use crate::api::{Command, Dependency, RunOn, TaskSpec};
+use crate::api::{Command, Dependency, OwnDigests, RunOn, TaskSpec};
 use merge::Merge;
 use problem::Problems;
 
 /// A valid spec, in the form that the planner works from.
 #[derive(Debug)]
 pub struct Compiled {
-    /// The spec as it was written.
+    /// The spec, with its templates resolved.
     pub spec: TaskSpec,
     /// The commands, in the order written.
-    pub steps: Vec<Step>,
-    /// Indexes into `steps`, each after all that it needs.
+    pub commands: Vec<CompiledCommand>,
+    /// Indexes into `commands`, each after all that it needs.
     pub order: Vec<usize>,
     /// `dependsOn`, and the Tasks whose outputs are read.
     pub dependencies: Vec<Dependency>,
@@ -47,27 +56,35 @@ pub struct Compiled {
     pub timetable: Option<schedule::Timetable>,
     /// What it is compared with the latest run by.
     pub digests: Digests,
+    /// The template for each entry of the Task's `include`.
+    pub templates: Vec<Arc<Template>>,
+    /// The digests of what the Task itself says, if it includes templates.
+    pub own_digests: OwnDigests,
+    own_work_digest: Option<String>,
+    origins: Vec<resolve::Origin>,
     by_name: HashMap<String, usize>,
 }
 
 /// A command and its place in the graph.
 #[derive(Debug)]
-pub struct Step {
+pub struct CompiledCommand {
     /// The command, with `defaults` merged in.
-    pub command: Command,
-    /// The steps that must end first: those in `dependsOn`, and those that its inputs, `when` and `runOn` imply.
+    pub definition: Command,
+    /// The commands that must end first: those in `dependsOn`, and those that its inputs, `when` and `runOn` imply.
     pub needs: Vec<usize>,
-    /// The steps whose failure starts it, if it has `runOn: Failure`.
+    /// The commands whose failure starts it, if it has `runOn: Failure`.
     pub handles: Vec<usize>,
     /// Its `when`.
     pub when: Option<when::Condition>,
     /// The digest of its work, `params` and `workspace` included.
     pub digest: String,
+    /// The same with only the params that its `cache` names, if that names any.
+    pub cache_digest: Option<String>,
     /// The digest that format 1 gives it, if that is another.
     format_1_digest: Option<String>,
 }
 
-impl Step {
+impl CompiledCommand {
     /// Each digest that an earlier run of the same work may have stored.
     pub fn digests(&self) -> impl Iterator<Item = &String> {
         [&self.digest].into_iter().chain(&self.format_1_digest)
@@ -75,24 +92,61 @@ impl Step {
 
     /// Whether it belongs to the run at deletion, and to no other.
     pub fn is_cleanup(&self) -> bool {
-        self.command.run_on == RunOn::Delete
+        self.definition.run_on == RunOn::Delete
     }
 }
 
 impl Compiled {
-    /// The step of this name.
-    pub fn step(&self, name: &str) -> Option<&Step> {
-        self.steps.get(self.index(name)?)
+    /// The command of this name.
+    pub fn command(&self, name: &str) -> Option<&CompiledCommand> {
+        self.commands.get(self.index(name)?)
     }
 
-    /// Where in `steps` the step of this name is.
+    /// Where in `commands` the command of this name is.
     pub fn index(&self, name: &str) -> Option<usize> {
         self.by_name.get(name).copied()
     }
+
+    /// Whether resolving left the spec as it was written.
+    pub fn is_as_written(&self) -> bool {
+        self.origins.is_empty()
+    }
+
+    /// Where the command at this index was written, for a message.
+    pub fn path_of(&self, index: usize) -> String {
+        self.origins.get(index).map_or_else(|| format!("spec.commands[{index}]"), resolve::Origin::path)
+    }
 }
 
-/// Compiles the spec of the Task `name`, or returns all that is wrong with it.
+/// Compiles the spec of the Task `name`, which includes no template, or returns all that is wrong with it.
 pub fn compile(name: &str, spec: TaskSpec) -> Result<Compiled, Vec<Problem>> {
+    compile_with(name, spec, &Value::Null, &[])
+}
+
+/// The same with a template for each entry of `include`. `written` is the spec as JSON.
+pub fn compile_with(
+    name: &str,
+    spec: TaskSpec,
+    written: &Value,
+    templates: &[Arc<Template>],
+) -> Result<Compiled, Vec<Problem>> {
+    check_includes(&spec)?;
+    let own_digests = own::digests(&spec, written);
+    let own_work_digest = (!spec.include.is_empty()).then(|| canonical::work_digest(&spec));
+    let resolve::Resolved { spec, origins } = resolve::resolve(spec, written, templates)?;
+    let compiled = compile_resolved(Some(name), spec).map_err(|found| resolve::trace_back(&origins, found))?;
+    Ok(Compiled { templates: templates.into(), own_digests, own_work_digest, origins, ..compiled })
+}
+
+/// What is wrong with `include` whatever the templates say.
+pub fn check_includes(spec: &TaskSpec) -> Result<(), Vec<Problem>> {
+    let mut problems = Problems::default();
+    validate::includes(spec, &mut problems);
+    problems.stop()
+}
+
+/// Without a name, the spec is a template's, which may leave its images and the values of its params to a Task.
+fn compile_resolved(name: Option<&str>, spec: TaskSpec) -> Result<Compiled, Vec<Problem>> {
     let mut problems = Problems::default();
     validate::size(&spec, &mut problems);
     problems.stop()?;
@@ -113,13 +167,46 @@ pub fn compile(name: &str, spec: TaskSpec) -> Result<Compiled, Vec<Problem>> {
     let form = canonical::Form::of_merged(&spec, &commands);
     let (digests, shared) = (Digests::of(&spec, &commands, &form), form.shared_digest());
     let dependencies = dependencies(&spec);
-    let steps = (commands.into_iter().zip(conditions).zip(graph.edges))
+    let commands = (commands.into_iter().zip(conditions).zip(graph.edges))
         .map(|((command, when), edges)| {
-            let (digest, format_1_digest) = form.command_digests(&command.name, &shared);
-            Step { command, needs: edges.needs, handles: edges.handles, when, digest, format_1_digest }
+            let params = command.params_with(&spec.params);
+            let shared = if command.params.is_empty() { &shared } else { &form.digest_with(&params) };
+            let (digest, format_1_digest) = form.command_digests(&command.name, shared);
+            let cache_digest = command.cache.as_ref().and_then(|cache| cache.params.as_ref()).map(|names| {
+                let named: BTreeMap<_, _> = params.iter().filter(|(name, _)| names.contains(name)).collect();
+                form.command_digests(&command.name, &form.digest_with(&named)).0
+            });
+            CompiledCommand {
+                definition: command,
+                needs: edges.needs,
+                handles: edges.handles,
+                when,
+                digest,
+                cache_digest,
+                format_1_digest,
+            }
         })
         .collect();
-    Ok(Compiled { spec, steps, order: graph.order, dependencies, timetable, digests, by_name })
+    let (templates, own_digests, own_work_digest, origins) = Default::default();
+    let order = graph.order;
+    Ok(Compiled {
+        spec,
+        commands,
+        order,
+        dependencies,
+        timetable,
+        digests,
+        templates,
+        own_digests,
+        own_work_digest,
+        origins,
+        by_name,
+    })
+}
+
+/// Whether an object in `own_namespace` with this `allowDependentsFrom` or `allowUseFrom` lets `namespace` refer to it.
+pub fn allows_namespace(own_namespace: &str, allowed: &[String], namespace: &str) -> bool {
+    own_namespace == namespace || allowed.iter().any(|name| name == "*" || name == namespace)
 }
 
 /// `dependsOn`, and the Tasks whose outputs are read.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Deserializer};
+
 use super::words::{MOST_SUGGESTIONS, hint};
 
 /// A mistake in `defaults` is one in each command, so there can be millions.
@@ -20,6 +22,21 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.path, self.message)
     }
+}
+
+/// The first few problems, in one line.
+pub fn describe_problems(problems: &[Problem]) -> String {
+    const LISTED: usize = 20;
+    problems.iter().take(LISTED).map(Problem::to_string).collect::<Vec<_>>().join("; ")
+}
+
+/// Reads the JSON at the path `root`, or says where it cannot be read.
+pub fn parse<'a, T: Deserialize<'a>, J: Deserializer<'a> + Copy>(root: &str, json: J) -> Result<T, Problem> {
+    T::deserialize(json).or_else(|_| {
+        // Tracking the path costs time, so only a second reading does it.
+        serde_path_to_error::deserialize(json)
+            .map_err(|error| Problem { path: format!("{root}.{}", error.path()), message: error.inner().to_string() })
+    })
 }
 
 #[derive(Default)]

@@ -121,8 +121,9 @@ pub fn fetched_by_kubelet(command: &Command) -> BTreeSet<Read> {
     let settings = &command.settings;
     let mut reads = BTreeSet::new();
     let containers = settings.pod.init_containers.iter().chain(&settings.pod.sidecars);
-    for value in settings.env.iter().chain(&settings.env_from).chain(containers).chain(settings.pod.spec.get("volumes"))
-    {
+    let with_steps = command.steps.iter().map(|step| &step.settings).chain([settings]);
+    let variables = with_steps.flat_map(|settings| settings.env.iter().chain(&settings.env_from));
+    for value in variables.chain(containers).chain(settings.pod.spec.get("volumes")) {
         references(value, &mut reads);
     }
     reads

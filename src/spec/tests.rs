@@ -218,7 +218,7 @@ fn conditions_see_params_run_and_commands_and_quote_no_output() {
             previous_params: Some(&previous),
             commands: [("db-a", command)].into(),
         };
-        compiled.steps[1].when.as_ref().unwrap().holds(&facts)
+        compiled.commands[1].when.as_ref().unwrap().holds(&facts)
     };
     assert_eq!(evaluate("run.succeededBefore && run.previousParams.V != params.V && run.number == 2"), Ok(true));
     assert_eq!(evaluate("run.cause == 'Created' || has(params.W)"), Ok(false));
@@ -260,7 +260,7 @@ commands:
   resources: {limits: {cpu: 1, memory: 1Gi}}
   pod: {labels: {a: b, c: d}, volumes: [{name: v, emptyDir: {}}, {name: w, emptyDir: {}}], tolerations: [{key: z}]}",
     );
-    assert_eq!(compiled.unwrap().steps[0].command, expected.commands[0]);
+    assert_eq!(compiled.unwrap().commands[0].definition, expected.commands[0]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod errors;
 mod files;
 mod import;
 mod scripts;
+mod templates;
 mod verdicts;
 
 use std::{
@@ -126,7 +127,10 @@ fn graph_draws_files_in_each_form() {
 #[test]
 fn the_command_describes_itself() {
     assert_eq!(baton("version").out, format!("baton {}\n", env!("CARGO_PKG_VERSION")));
-    assert_eq!(serde_saphyr::from_str::<Value>(&baton("crd").out).unwrap(), baton_operator::api::crd::definition());
+    assert_eq!(
+        serde_saphyr::from_multiple::<Value>(&baton("crd").out).unwrap(),
+        baton_operator::api::crd::definitions()
+    );
     for shell in ["bash", "zsh", "fish"] {
         assert!(baton(&format!("completions {shell}")).out.contains("mark-succeeded"));
     }

@@ -227,7 +227,7 @@ fn a_job_whose_creation_got_no_answer_is_stopped_by_a_cancel() {
     for seed in seeds(10) {
         let mut sim = Sim::new(seed, Trouble::default());
         // The operator hears of Tasks, but of no Job or pod.
-        sim.speeds = [1.0, 0.0, 0.0, 1.0, 1.0];
+        sim.speeds = [1.0, 0.0, 0.0, 1.0, 1.0, 1.0];
         sim.server().unanswered = Some("Job");
         apply(&mut sim, "t", "commands: [{name: a, HANG}, {name: after, runOn: Always}]");
         while sim.server().all("Job").next().is_none() {
@@ -235,7 +235,7 @@ fn a_job_whose_creation_got_no_answer_is_stopped_by_a_cancel() {
         }
         sim.request("t", "cancel", "1");
         sim.run_for(5);
-        sim.speeds = [1.0; 5];
+        sim.speeds = [1.0; 6];
         sim.settle();
         assert_eq!(sim.phases("t"), "a:Cancelled/Cancelled after:Succeeded");
         assert!(sim.status("t").commands["a"].job.is_some() && sim.kubernetes.timers().next().is_none());

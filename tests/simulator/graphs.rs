@@ -2,7 +2,7 @@
 
 use baton_operator::{
     api::{Command, CommandPhase, CommandStatus, Outcome, Reason, RunOn},
-    spec::{self, Compiled, Step},
+    spec::{self, Compiled, CompiledCommand},
 };
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -39,6 +39,7 @@ fn command(rng: &mut Rng, earlier: &[Value], stops: bool) -> Value {
         (30, "retry", json!({"limit": 1, "backoff": "2s"})),
         (10, "allowFailure", json!(true)),
         (10, "approval", json!(true)),
+        (15, "steps", json!([{"name": "one", "command": ["program"]}, {"name": "two", "command": ["program"]}])),
         (8, "when", json!("params.V == 'other'")),
         (if stops { 10 } else { 0 }, "timeout", json!("1s")),
         (if stops { 15 } else { 0 }, "args", json!(["0", "8"])),
@@ -75,12 +76,57 @@ pub fn populate(sim: &mut Sim, stops: bool) -> Vec<String> {
             .into_iter()
             .filter(|(percent, ..)| sim.rng.u8(..100) < *percent)
             .for_each(|(_, field, value)| spec[field] = value);
+        add_locks_and_caches(&mut sim.rng, &mut spec, limit);
         println!("{name}: {spec}");
-        sim.apply_value(name, spec);
+        if sim.rng.u8(..4) == 0 {
+            apply_with_template(sim, name, spec)
+        } else {
+            sim.apply_value(name, spec)
+        }
         sim.run_a_little(100);
+        // An approval is for the resolved spec, so the operator must have seen the template.
+        if sim.kubernetes.ledger.written_out.contains_key(name) {
+            sim.run_for(1);
+        }
         approve_all(sim, name, 1);
     }
     names
+}
+
+fn add_locks_and_caches(rng: &mut Rng, spec: &mut Value, limit: u8) {
+    let (may_lock, may_cache) = (spec.get("lock").is_none(), spec.get("workspace").is_none());
+    for command in spec["commands"].as_array_mut().unwrap() {
+        if may_lock && rng.bool() {
+            command["lock"] = json!({"name": "lock", "limit": limit});
+        }
+        if may_cache && command["runOn"] == "Success" && rng.u8(..5) == 0 {
+            command["cache"] = json!({});
+        }
+    }
+}
+
+/// Applies a Task whose commands are in a template of its name.
+fn apply_with_template(sim: &mut Sim, name: &str, mut spec: Value) {
+    spec["defaults"] = json!({"image": "image", "command": [sim.program]});
+    sim.kubernetes.ledger.written_out.insert(name.into(), spec.clone());
+    let commands = spec.as_object_mut().unwrap().remove("commands");
+    sim.put("TaskTemplate", name, json!({"spec": {"params": {"V": {}}, "commands": commands}}));
+    spec["include"] = json!([{"template": name}]);
+    sim.apply_value(name, spec);
+}
+
+/// Edits or deletes the template of a Task whose run has started. Neither may make any difference to that run.
+pub fn disturb_template(sim: &mut Sim, name: &str) {
+    let has_started =
+        sim.server().objects.get(&key("Task", name)).is_some_and(|task| task["status"]["run"].is_object());
+    let (template, recipe) = (key("TaskTemplate", name), sim.rng.u8(..4));
+    let edit =
+        |it: &mut Value| it["spec"]["defaults"] = json!({"env": [{"name": "RECIPE", "value": recipe.to_string()}]});
+    match recipe {
+        _ if !has_started => {}
+        0 => sim.server().delete(&template),
+        _ => drop(sim.server().update(&template, edit)),
+    }
 }
 
 /// Approves every command that a Task of `populate` may have.
@@ -90,22 +136,24 @@ fn approve_all(sim: &mut Sim, name: &str, run: u32) {
 }
 
 fn compiled(sim: &Sim, name: &str) -> Compiled {
-    spec::compile(name, serde_json::from_value(sim.server().objects[&key("Task", name)]["spec"].clone()).unwrap())
-        .unwrap()
+    let written = sim.kubernetes.ledger.written_out.get(name).cloned();
+    let written = written.unwrap_or_else(|| sim.server().objects[&key("Task", name)]["spec"].clone());
+    spec::compile(name, serde_json::from_value(written).unwrap()).unwrap()
 }
 
 /// The rules of control flow, written a second time: whether a command's turn comes, given how the others ended.
-fn is_due(spec: &Compiled, step: &Step, states: &[CommandStatus]) -> bool {
-    let failed = |index: usize| states[index].phase == CommandPhase::Failed && !spec.steps[index].command.allow_failure;
+fn is_due(spec: &Compiled, planned: &CompiledCommand, states: &[CommandStatus]) -> bool {
+    let failed =
+        |index: usize| states[index].phase == CommandPhase::Failed && !spec.commands[index].definition.allow_failure;
     let passed = |index: usize| match states[index].phase {
         CommandPhase::Skipped => states[index].reason == Some(Reason::WhenFalse),
         phase => phase != CommandPhase::Cancelled && !failed(index),
     };
-    let command = &step.command;
+    let command = &planned.definition;
     let by_run_on = match command.run_on {
-        RunOn::Success | RunOn::Delete => step.needs.iter().all(|&need| passed(need)),
+        RunOn::Success | RunOn::Delete => planned.needs.iter().all(|&need| passed(need)),
         RunOn::Failure if command.depends_on.is_empty() => {
-            (0..states.len()).any(|index| spec.steps[index].command.run_on == RunOn::Success && failed(index))
+            (0..states.len()).any(|index| spec.commands[index].definition.run_on == RunOn::Success && failed(index))
         }
         RunOn::Failure => command.depends_on.iter().any(|name| failed(spec.index(name).unwrap())),
         RunOn::Always => true,
@@ -129,20 +177,20 @@ fn check(sim: &Sim, name: &str, undisturbed: bool) {
         return assert_ne!(sim.status("t0").run.unwrap().outcome, Some(Outcome::Succeeded));
     };
     assert!(run.number == 1 && run.outcome.is_some() && status.lock.is_none(), "{name} has not ended: {status:#?}");
-    let state = |step: &Step| status.commands.get(&step.command.name).cloned().unwrap_or_default();
-    let states: Vec<CommandStatus> = spec.steps.iter().map(state).collect();
+    let state = |planned: &CompiledCommand| status.commands.get(&planned.definition.name).cloned().unwrap_or_default();
+    let states: Vec<CommandStatus> = spec.commands.iter().map(state).collect();
     let timed_out = run.message.starts_with("the Task's timeout");
     let stopped = timed_out || run.reason == Some(Reason::Cancelled) || spec.spec.fail_fast;
     let mut any_failed = false;
-    for (step, state) in spec.steps.iter().zip(&states).filter(|(step, _)| !step.is_cleanup()) {
-        let (command, context) = (&step.command, format!("{name}/{}: {state:?}", step.command.name));
+    for (planned, state) in spec.commands.iter().zip(&states).filter(|(planned, _)| !planned.is_cleanup()) {
+        let (command, context) = (&planned.definition, format!("{name}/{}: {state:?}", planned.definition.name));
         let starts: Vec<&Start> = ledger.of(name, 1, &command.name).collect();
         let took_its_turn = state.started_at.is_some();
         assert!(state.phase.is_final() && (took_its_turn || starts.is_empty()), "{context}");
         if !stopped || command.run_on == RunOn::Always && run.message != "cancelled before it started" {
-            assert_eq!(took_its_turn, is_due(&spec, step, &states), "{context}");
+            assert_eq!(took_its_turn, is_due(&spec, planned, &states), "{context}");
         } else if took_its_turn && !timed_out {
-            assert!(is_due(&spec, step, &states), "{context}");
+            assert!(is_due(&spec, planned, &states), "{context}");
         }
         // Only a Job that is deleted before it has made its pod, or just as a command without a hook ends,
         // leaves nothing to go by.
@@ -198,6 +246,7 @@ fn delete_all(sim: &mut Sim, names: &[String]) {
         sim.run_a_little(30);
     }
     sim.settle();
+    names.iter().for_each(|name| sim.server().delete(&key("TaskTemplate", name)));
     sim.assert_nothing_left();
 }
 
@@ -206,6 +255,8 @@ fn crashes_and_stale_reads_change_nothing() {
     for seed in seeds(60) {
         let mut sim = Sim::new(seed, Trouble::HARMLESS);
         let names = populate(&mut sim, false);
+        sim.run_for(6);
+        names.iter().for_each(|name| disturb_template(&mut sim, name));
         sim.settle();
         names.iter().for_each(|name| check(&sim, name, true));
         sim.assert_at_rest();
@@ -213,16 +264,19 @@ fn crashes_and_stale_reads_change_nothing() {
         // A Delete command with nothing to hold it back runs, if its Task ever did.
         let mut expected = Vec::new();
         for name in names.iter().filter(|name| sim.status(name).run.is_some()) {
-            let free = |step: &&Step| {
-                step.is_cleanup() && step.needs.is_empty() && step.when.is_none() && step.command.inputs.is_empty()
+            let free = |planned: &&CompiledCommand| {
+                planned.is_cleanup()
+                    && planned.needs.is_empty()
+                    && planned.when.is_none()
+                    && planned.definition.inputs.is_empty()
             };
             let spec = compiled(&sim, name);
             expected.extend(
-                spec.steps
+                spec.commands
                     .iter()
                     .filter(free)
-                    .filter(|it| item_count(&it.command) > 0)
-                    .map(|it| (name, it.command.name.clone())),
+                    .filter(|it| item_count(&it.definition) > 0)
+                    .map(|it| (name, it.definition.name.clone())),
             );
         }
         delete_all(&mut sim, &names);

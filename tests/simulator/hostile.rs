@@ -14,7 +14,7 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::{
-    graphs::populate,
+    graphs::{disturb_template, populate},
     job_api::{has_condition, is_finished},
     kubernetes::{Disruption, OnTerm, Queue, Version, restore::Backup},
     ledger::Start,
@@ -131,6 +131,10 @@ impl Storm {
             }
             2..8 => self.sim.kubernetes.nodes.arrivals_to_reject = 1,
             8..14 => self.sim.kubernetes.nodes.agent_image_missing_until = now + SignedDuration::from_secs(2),
+            14..24 => {
+                let task = self.sim.rng.choice(&self.tasks).unwrap();
+                disturb_template(&mut self.sim, task);
+            }
             _ => self.disrupt_a_pod(),
         }
     }

@@ -5,7 +5,10 @@ use std::{
     rc::Rc,
 };
 
-use baton_operator::spec::{self, Compiled};
+use baton_operator::{
+    api::Lock,
+    spec::{self, Compiled},
+};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -25,6 +28,8 @@ pub struct Start {
     pub attempt: u32,
     pub env: BTreeMap<String, String>,
     pub lock: Option<String>,
+    /// The lock is its command's, and not shared with the rest of its run.
+    pub has_own_place_in_lock: bool,
     /// The exit code, and whether it was told to stop.
     pub end: Option<(i32, bool)>,
     pub ended_at: Option<Timestamp>,
@@ -60,6 +65,8 @@ pub struct Ledger {
     pub starts: Vec<Start>,
     /// The operator's cap on Jobs, or zero.
     pub cap: usize,
+    /// The spec that each of some Tasks with a template must behave as.
+    pub written_out: BTreeMap<String, Value>,
     /// When the first disruption was aimed at each pod that had not started, by its UID.
     early_aims: BTreeMap<String, Timestamp>,
     /// By a Task's UID and generation, its spec if that is valid.
@@ -108,7 +115,8 @@ impl Ledger {
             command: env["BATON_COMMAND"].clone(),
             index: env.get("BATON_INDEX").map(|index| index.parse().unwrap()),
             attempt: env["BATON_ATTEMPT"].parse().unwrap(),
-            lock: spec.as_ref().and_then(|it| it.spec.lock.as_ref()).map(|lock| lock.name.clone()),
+            lock: spec.as_ref().and_then(|it| lock_of(it, &env["BATON_COMMAND"])).map(|lock| lock.name.clone()),
+            has_own_place_in_lock: spec.as_ref().is_some_and(|it| it.spec.lock.is_none()),
             env,
             end: None,
             ended_at: None,
@@ -116,7 +124,7 @@ impl Ledger {
             pod_uid,
             erased: false,
             signalled_unseen: false,
-            surely_runs_hooks: program == "sh" || program.starts_with("/baton.run/"),
+            surely_runs_hooks: program == "sh" || program.starts_with("/baton"),
             output: String::new(),
         };
         println!(
@@ -130,7 +138,8 @@ impl Ledger {
                 earlier.run == new.run || earlier.run < new.run && earlier.end.is_some(),
                 "runs overlap: {earlier:?} and {new:?}"
             );
-            assert!(earlier.run != new.run || earlier.env.get("V") == new.env.get("V"), "a run saw two specs");
+            let is_same = |variable| earlier.env.get(variable) == new.env.get(variable);
+            assert!(earlier.run != new.run || is_same("V") && is_same("RECIPE"), "a run saw two specs");
         }
         for earlier in self.of(&new.task, new.run, &new.command).filter(|it| it.index == new.index) {
             assert!(earlier.attempt < new.attempt, "an attempt started twice: {earlier:?} and {new:?}");
@@ -145,15 +154,16 @@ impl Ledger {
     fn spec(&mut self, server: &Server, key: &Key) -> Option<Rc<Compiled>> {
         let task = server.objects.get(key)?;
         let version = (text(&task["metadata"]["uid"]), task["metadata"]["generation"].as_i64().unwrap());
-        let compile = || spec::compile(&key.2, serde_json::from_value(task["spec"].clone()).unwrap()).ok().map(Rc::new);
+        let written = self.written_out.get(&key.2).unwrap_or(&task["spec"]);
+        let compile = || spec::compile(&key.2, serde_json::from_value(written.clone()).unwrap()).ok().map(Rc::new);
         self.specs.entry(version).or_insert_with(compile).clone()
     }
 
     /// No test edits the parts of a spec that are checked here while it runs.
     fn check_against_spec(&self, new: &Start, compiled: &Compiled, running: &[&Start]) {
         let Some(index) = compiled.index(&new.command) else { return };
-        let (spec, step) = (&compiled.spec, &compiled.steps[index]);
-        let command = &step.command;
+        let (spec, planned) = (&compiled.spec, &compiled.commands[index]);
+        let command = &planned.definition;
         assert!(new.attempt <= command.settings.retry.limit.unwrap_or(0) + 1, "too many attempts: {new:?}");
 
         let own = |command: Option<&str>| {
@@ -166,16 +176,22 @@ impl Ledger {
             item_limit.is_none_or(|limit| own(Some(&new.command)) < limit),
             "forEach.parallelism is exceeded: {new:?}"
         );
-        if let Some(lock) = &spec.lock {
-            let holders: BTreeSet<_> =
-                running.iter().filter(|it| it.lock == new.lock && it.task != new.task).map(|it| &it.task).collect();
+        if let Some(lock) = lock_of(compiled, &new.command) {
+            let holder = |it: &Start| (it.task.clone(), it.has_own_place_in_lock.then(|| it.job.clone()));
+            let mut holders: BTreeSet<_> =
+                running.iter().filter(|it| it.lock == new.lock).map(|it| holder(it)).collect();
+            holders.remove(&holder(new));
             assert!(holders.len() < lock.limit.unwrap_or(1) as usize, "the lock is exceeded: {holders:?} and {new:?}");
         }
-        for (position, other) in compiled.steps.iter().enumerate() {
-            for start in self.of(&new.task, new.run, &other.command.name) {
+        for (position, other) in compiled.commands.iter().enumerate() {
+            for start in self.of(&new.task, new.run, &other.definition.name) {
                 assert!(!other.needs.contains(&index), "{new:?} started after its dependent {start:?}");
-                assert!(!step.needs.contains(&position) || start.end.is_some(), "{new:?} overtook {start:?}");
+                assert!(!planned.needs.contains(&position) || start.end.is_some(), "{new:?} overtook {start:?}");
             }
         }
     }
+}
+
+fn lock_of<'a>(spec: &'a Compiled, command: &str) -> Option<&'a Lock> {
+    spec.spec.lock.as_ref().or(spec.command(command)?.definition.lock.as_ref())
 }

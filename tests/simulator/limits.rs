@@ -83,7 +83,7 @@ fn a_command_says_that_another_has_all_the_open_items() {
 #[test]
 fn a_lock_that_changes_hands_quickly_costs_its_waiters_few_writes() {
     let mut sim = calm();
-    sim.speeds = [1.0; 5];
+    sim.speeds = [1.0; 6];
     (0..30).for_each(|index| sim.apply(&format!("t{index}"), "{lock: {name: l}, commands: [{name: a}]}"));
     sim.settle();
     assert_eq!(sim.kubernetes.ledger.starts.len(), 30);

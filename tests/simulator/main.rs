@@ -6,6 +6,8 @@
 //! step by step.
 
 mod attempts;
+mod caches;
+mod command_locks;
 mod control_flow;
 mod corners;
 mod costly_specs;
@@ -30,7 +32,9 @@ mod server;
 mod sim;
 mod slow_statuses;
 mod specs;
+mod steps;
 mod stored;
+mod templates;
 mod triggers;
 mod variables;
 

@@ -21,7 +21,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::server::{Server, WATCHED};
 
-const KINDS: [Kind; 5] = [Kind::TASK, Kind::JOB, Kind::POD, Kind::SECRET, Kind::CONFIG_MAP];
+const KINDS: [Kind; WATCHED.len()] =
+    [Kind::TASK, Kind::JOB, Kind::POD, Kind::SECRET, Kind::CONFIG_MAP, Kind::TASK_TEMPLATE];
 
 /// The operator's way to everything else.
 #[derive(Clone)]
@@ -130,6 +131,11 @@ impl Operator {
         let (mut server, mut cache) = (self.reconciler.api.server.borrow_mut(), self.reconciler.cache());
         server.events[watch].clear();
         let mut unseen = cache.store.known(&KINDS[watch], None);
+        for id in cache.template_ids(None).into_iter().filter(|_| KINDS[watch] == Kind::TASK_TEMPLATE) {
+            if !server.objects.contains_key(&(WATCHED[watch].into(), id.namespace.clone(), id.name.clone())) {
+                cache.template_gone(&id);
+            }
+        }
         for (uid, json) in server.watched(WATCHED[watch]) {
             unseen.remove(uid);
             take(&mut cache, watch, json, false);
@@ -153,6 +159,12 @@ impl Operator {
         }
     }
 
+    /// Begins what the real operator does each second.
+    pub fn report_on_templates(&mut self) {
+        let reconciler = self.reconciler.clone();
+        self.passes.push(async move { reconciler.report_on_templates().await }.boxed_local());
+    }
+
     pub fn poll(&mut self, pass: usize) {
         if (&mut self.passes[pass]).now_or_never().is_some() {
             drop(self.passes.swap_remove(pass));
@@ -165,6 +177,7 @@ fn take(cache: &mut Cache, watch: usize, json: &str, gone: bool) {
     match WATCHED[watch] {
         "Task" if gone => cache.task_gone(&TaskKey::new(&meta().namespace, &meta().name), &meta().uid),
         "Task" => cache.task_seen(serde_json::from_str(json).unwrap()),
+        "TaskTemplate" => cache.template_seen(serde_json::from_str(json).unwrap(), gone),
         "Job" => cache.job_seen(&serde_json::from_str(json).unwrap(), gone),
         "Pod" => cache.pod_seen(&serde_json::from_str(json).unwrap(), gone),
         _ => {

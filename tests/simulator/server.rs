@@ -14,13 +14,13 @@ use crate::pod_api::{self, PodRefusal};
 /// Kind, namespace and name.
 pub type Key = (String, String, String);
 
-pub const WATCHED: [&str; 5] = ["Task", "Job", "Pod", "Secret", "ConfigMap"];
+pub const WATCHED: [&str; 6] = ["Task", "Job", "Pod", "Secret", "ConfigMap", "TaskTemplate"];
 
 pub struct Server {
     pub now: Timestamp,
     pub objects: BTreeMap<Key, Value>,
     /// For each of `WATCHED`, the events that the operator has not had yet: an object, and whether it is gone.
-    pub events: [VecDeque<(String, bool)>; 5],
+    pub events: [VecDeque<(String, bool)>; WATCHED.len()],
     /// What Kubernetes' own controllers have yet to look at.
     pub dirty: Vec<Key>,
     pub logs: BTreeMap<(String, String), String>,
@@ -128,7 +128,7 @@ impl Server {
         let uid = format!("{}-{}", self.now.as_second(), self.version);
         merge(&mut object["metadata"], &json!({"uid": uid, "generation": 1, "creationTimestamp": self.time()}));
         match object["kind"].as_str() {
-            Some("Task") => object["status"] = json!({"observedGeneration": -1}),
+            Some("Task" | "TaskTemplate") => object["status"] = json!({"observedGeneration": -1}),
             Some("Job") => self.prepare_job(&mut object),
             Some("Pod") => self.prepare_pod(&mut object)?,
             _ => {}
@@ -297,6 +297,11 @@ impl Server {
                 task["metadata"]["resourceVersion"] = version.to_string().into();
                 task["status"] = serde_json::from_str(status.get()).unwrap();
             })?,
+            Verb::DeleteVersion(version) => {
+                self.update(&key, |object| object["metadata"]["resourceVersion"] = version.to_string().into())?;
+                self.delete(&key);
+                Value::Null
+            }
             Verb::Delete(uid) => {
                 self.update(&key, |object| object["metadata"]["uid"] = uid.into())?;
                 self.delete(&key);

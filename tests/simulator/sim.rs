@@ -52,7 +52,7 @@ pub struct Sim {
     /// The `command` of the Tasks that are applied.
     pub program: &'static str,
     /// How readily each watch delivers. A slow one makes for stale reads.
-    pub speeds: [f64; 5],
+    pub speeds: [f64; WATCHED.len()],
 }
 
 pub fn key(kind: &str, name: &str) -> Key {
@@ -99,7 +99,7 @@ impl Sim {
     /// For a test that counts calls or the model's time: nothing lags, and no output needs a log.
     pub fn brisk() -> Self {
         let mut sim = Self::new(0, Trouble::default());
-        (sim.speeds, sim.kubernetes.whole_messages) = ([1.0; 5], true);
+        (sim.speeds, sim.kubernetes.whole_messages) = ([1.0; WATCHED.len()], true);
         sim
     }
 
@@ -234,6 +234,21 @@ impl Sim {
     pub fn apply_value(&mut self, name: &str, mut spec: Value) {
         merge(&mut spec["defaults"], &json!({"image": "image", "command": [self.program]}));
         self.put("Task", name, json!({"spec": spec}));
+    }
+
+    /// Creates a template, or replaces its spec.
+    pub fn apply_template(&mut self, name: &str, yaml: &str) {
+        self.put("TaskTemplate", name, json!({"spec": serde_saphyr::from_str::<Value>(yaml).unwrap()}));
+    }
+
+    /// The status of a template, once the operator has had time to store it.
+    pub fn template_status(&mut self, name: &str) -> Value {
+        // A few times, since calls get lost.
+        for _ in 0..5 {
+            self.operator.report_on_templates();
+            self.run_for(1);
+        }
+        self.server().objects[&key("TaskTemplate", name)]["status"].clone()
     }
 
     /// Creates an object, or replaces these of its fields.

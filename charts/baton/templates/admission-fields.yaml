@@ -8,7 +8,7 @@ spec:
   failurePolicy: Ignore
   matchConstraints:
     resourceRules:
-      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks], operations: [CREATE, UPDATE]}
+      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks, tasktemplates], operations: [CREATE, UPDATE]}
     {{- include "baton.policyScope" . }}
   matchConditions:
     - name: spec-is-written
@@ -19,7 +19,7 @@ spec:
     - expression: variables.unknown == ''
       # With the reason Invalid, Flux would take this for an immutable field, and with `force` delete the Task.
       reason: Forbidden
-      message: "the Task has an unknown field; baton validate shows where"
+      message: "it has an unknown field; baton validate shows where"
       messageExpression: >-
         variables.unknown.split('\n', 4).transformList(i, line, i < 3 && line != '', line.split(' ', 3)).map(found,
           [variables.fields[int(found[0])].map(name, name)].map(known,

@@ -12,17 +12,24 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks], operations: [CREATE, UPDATE]}
+      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks, tasktemplates], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: spec-is-written
       expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
+  variables:
+    # A template can get any command later, so it counts as having them all.
+    - name: usesTemplates
+      expression: request.kind.kind == 'TaskTemplate' || size(object.spec.?include.orValue([])) > 0
   validations:
     - expression: {{ include "baton.mayCreate" (list "batch" "jobs") }}
-      message: "spec: writing a Task takes the right to create jobs in its namespace"
+      message: "spec: writing a Task or TaskTemplate takes the right to create jobs in its namespace"
       reason: Forbidden
     {{- range $field, $resource := dict "secret" "secrets" "configMap" "configmaps" }}
+    - expression: "!variables.usesTemplates || {{ include "baton.mayCreate" (list "" $resource) }}"
+      message: "spec: writing or including a template takes the right to create {{ $resource }} in this namespace"
+      reason: Forbidden
     - expression: >-
-        !object.spec.commands.exists(c, has(c.publish) && c.publish.exists(p, has(p.{{ $field }})))
+        !object.spec.?commands.orValue([]).exists(c, has(c.publish) && c.publish.exists(p, has(p.{{ $field }})))
         || {{ include "baton.mayCreate" (list "" $resource) }}
       message: "spec.commands[].publish[].{{ $field }}: takes the right to create {{ $resource }} in the Task's namespace"
       reason: Forbidden
@@ -32,6 +39,13 @@ spec:
         || {{ include "baton.mayCreate" (list "" "persistentvolumeclaims") }}
       message: "spec.workspace.size: takes the right to create persistentvolumeclaims in the Task's namespace"
       reason: Forbidden
+    # As a rule of the CRD, this would be refused for its estimated cost.
+    - expression: >-
+        request.kind.kind != 'TaskTemplate' || oldObject == null || !has(object.spec.version)
+        || object.spec.?version != oldObject.spec.?version
+        || object.spec.?commands == oldObject.spec.?commands && object.spec.?defaults == oldObject.spec.?defaults
+        && object.spec.?params == oldObject.spec.?params
+      message: "spec.version: params, defaults or commands changed, so the template needs a new version"
 ---
 {{ include "baton.policyBinding" (dict "root" . "suffix" "spec") }}
 ---
@@ -43,12 +57,12 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks/status], operations: [UPDATE]}
+      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks/status, tasktemplates/status], operations: [UPDATE]}
     {{- include "baton.policyScope" . }}
   validations:
     - expression: request.userInfo.username == '{{ $operator }}'
-      {{- /* Other releases know by these words that a Task is in this one's scope. */}}
-      message: "status: only Baton's operator writes a Task's status"
+      {{- /* Other releases know by the start of this message that a Task is in this one's scope. */}}
+      message: "status: only Baton's operator writes a Task's status, or a template's"
       reason: Forbidden
 ---
 {{ include "baton.policyBinding" (dict "root" . "suffix" "status") }}

@@ -1,7 +1,10 @@
 {{- if .Values.crds.install }}
-{{- $crd := .Files.Get "files/crd.yaml" | fromYaml }}
-{{- /* Deleting the CRD would delete every Task. */}}
+{{- /* Deleting a CRD would delete every object of its kind. */}}
 {{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Delete=false,Prune=false" }}
+{{- range .Files.Get "files/crd.yaml" | splitList "\n---\n" }}
+{{- $crd := fromYaml . }}
 {{- $_ := set $crd.metadata "annotations" $keep }}
-{{- toYaml $crd }}
+---
+{{ toYaml $crd }}
+{{- end }}
 {{- end }}

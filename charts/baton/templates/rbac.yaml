@@ -1,7 +1,8 @@
 {{- /* docs/security.md gives the reason for each verb. */}}
 {{- define "baton.operatorRules" -}}
-- {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch, patch]}
-- {apiGroups: [baton.run], resources: [tasks/status], verbs: [patch]}
+- {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch, patch, delete]}
+- {apiGroups: [baton.run], resources: [tasktemplates], verbs: [get, list, watch]}
+- {apiGroups: [baton.run], resources: [tasks/status, tasktemplates/status], verbs: [patch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}

@@ -1,5 +1,5 @@
 {{- define "baton.readRules" -}}
-- {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch]}
+- {apiGroups: [baton.run], resources: [tasks, tasktemplates], verbs: [get, list, watch]}
 {{- end }}
 
 {{- if .Values.rbac.userRoles }}
@@ -14,7 +14,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "baton.metadata" (dict "root" . "suffix" "edit" "labels" (dict (print $to "edit") "true" (print $to "admin") "true")) }}
 rules:
-  - {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
+  - {apiGroups: [baton.run], resources: [tasks, tasktemplates], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
 ---
 # For a service account that runs `baton wait`.
 apiVersion: rbac.authorization.k8s.io/v1

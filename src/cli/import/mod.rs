@@ -13,7 +13,7 @@ mod pod;
 mod rename;
 mod retry;
 
-use std::{collections::BTreeMap, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
@@ -64,7 +64,7 @@ pub fn run(args: &Args, namespace: &str) -> Result<ExitCode> {
         text::note(format_args!("{} not imported.", count(input.others.len(), "other object")));
     }
     let written = vec![Source { name: "<output>".into(), text: serde_saphyr::to_string_multiple(&tasks)? }];
-    Manifests::check(written, namespace, &BTreeMap::new())?.valid().context("the Tasks need fixing by hand")?;
+    Manifests::check(written, namespace)?.valid().context("the Tasks need fixing by hand")?;
     Ok(ExitCode::SUCCESS)
 }
 

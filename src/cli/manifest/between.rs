@@ -27,16 +27,18 @@ pub fn check(drafts: &[Draft]) -> Vec<(usize, Finding)> {
             report(draft, Finding::warning, "metadata.name", message);
         }
     }
-    for cycle in Order::of(by_id.values().map(|draft| (draft.id.clone(), &draft.spec))).cycles {
+    for cycle in Order::of(by_id.values().map(|draft| (draft.id.clone(), draft.resolved()))).cycles {
         let draft = by_id[&cycle[0]];
         let field = references(draft).find(|(_, target, _)| *target == cycle[1]).map(|(path, ..)| path);
-        report(draft, Finding::error, &field.unwrap_or_default(), describe_cycle(&cycle));
+        report(draft, Finding::error, field.as_deref().unwrap_or("spec.include"), describe_cycle(&cycle));
     }
     let mut searches = 0..MOST_SUGGESTIONS;
     for draft in drafts {
         for (path, target, output) in references(draft) {
             let message = match by_id.get(&target) {
-                Some(other) => output.and_then(|output| undeclared(&other.spec, output)),
+                // A template that cannot be seen may have any command.
+                Some(other) if !other.resolved().include.is_empty() => None,
+                Some(other) => output.and_then(|output| undeclared(other.resolved(), output)),
                 // It may well be in the cluster, so only a likely slip is worth a word.
                 None => searches.next().and_then(|_| {
                     let near = by_id.keys().filter(|id| id.namespace == target.namespace && ***id != draft.id);

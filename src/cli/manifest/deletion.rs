@@ -64,16 +64,16 @@ fn check_task(draft: &Draft, others: &Others) -> Option<Finding> {
         others.by_reference.get(needed).is_some_and(|object| !is_kept(object) && wave(object) >= wave(task))
     };
     let (mut first, mut missing) = (None, BTreeSet::new());
-    for step in draft.compiled()?.steps.iter().filter(|step| step.is_cleanup()) {
-        let needs = needs(&draft.spec, &step.command, &draft.id.namespace, others);
+    let compiled = draft.compiled()?;
+    for (index, command) in compiled.commands.iter().enumerate().filter(|(_, command)| command.is_cleanup()) {
+        let needs = needs(&compiled.spec, &command.definition, &draft.id.namespace, others);
         for needed in needs.into_iter().filter(goes_too_early) {
-            first.get_or_insert(&step.command.name);
+            first.get_or_insert(index);
             missing.insert(format!("{} {}", needed.kind, needed.name));
         }
     }
-    let first = first?;
-    let index = draft.spec.commands.iter().position(|command| command.name == *first).unwrap_or_default();
-    let path = format!("spec.commands[{index}].runOn");
+    let command = compiled.path_of(first?);
+    let path = command.split_once(':').map_or_else(|| format!("{command}.runOn"), |(include, _)| include.to_owned());
     let message = format!(
         "the cleanup may not be able to run: it needs {}, which would be deleted with the Task or before it; \
         under Argo CD, give each a lower {SYNC_WAVE} than the Task, and otherwise install it separately",

@@ -3,6 +3,7 @@
 mod between;
 mod deletion;
 mod files;
+mod object;
 mod param_names;
 mod report;
 mod scalar;
@@ -10,6 +11,7 @@ mod schema;
 mod scripts;
 mod shape;
 mod task;
+mod template;
 mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,10 +20,20 @@ use anyhow::{Result, ensure};
 pub use files::{Files, Source};
 pub use report::{Report, Severity};
 pub use task::{LAST_APPLIED, Manifest};
+pub use template::TemplateManifest;
 
-use super::{remote::Cluster, view::text::count};
+use super::{
+    remote::{Cluster, Templates},
+    view::text::count,
+};
+use crate::{
+    api::{Kind, TaskSpec, TaskTemplateSpec},
+    spec::TemplateId,
+};
+use object::Read;
 use param_names::ParamNames;
 use report::Finding;
+use schema::Schema;
 use yaml::{Data, Node};
 
 /// An object of any kind.
@@ -63,36 +75,119 @@ pub fn objects(sources: Vec<Source>) -> Result<(Vec<Object>, Report)> {
     Ok((objects, Report { sources, findings }))
 }
 
-/// The Tasks in some files.
+/// Files whose Tasks are yet to be checked against their templates.
+pub struct Unchecked {
+    tasks: Vec<(Read, TaskSpec)>,
+    templates: Vec<TemplateManifest>,
+    /// Those of the files, and those that have been fetched.
+    known: Templates,
+    others: Vec<Object>,
+    namespace: String,
+    param_names: ParamNames,
+    report: Report,
+}
+
+impl Unchecked {
+    /// Objects that name no namespace get `namespace`, and all Tasks get `params`.
+    pub fn read(sources: Vec<Source>, namespace: &str, params: &BTreeMap<String, String>) -> Result<Self> {
+        let (objects, report) = objects(sources)?;
+        let (tasks, templates, known, others, param_names) = Default::default();
+        let mut files = Self { tasks, templates, known, others, namespace: namespace.into(), param_names, report };
+        // Each is made on first use, since most of the time for a small file goes into that.
+        let (mut of_task, mut of_template) = (None, None);
+        for mut place in objects {
+            let Some(kind) = object::kind_meant(&place.node) else {
+                files.others.push(place);
+                continue;
+            };
+            let schema = match kind == Kind::TASK {
+                true => of_task.get_or_insert_with(Schema::new::<TaskSpec>),
+                false => of_template.get_or_insert_with(Schema::new::<TaskTemplateSpec>),
+            };
+            let (file, mut findings) = (place.file, std::mem::take(&mut place.warnings));
+            match Read::new(place, &kind, &files.report.sources[file].text, namespace, schema)? {
+                Err(finding) => findings.push(finding),
+                Ok(read) if kind == Kind::TASK => files.add_task(read, params)?,
+                Ok(read) => files.templates.push(template::check(read, &mut findings)),
+            }
+            files.report.findings.extend(findings.into_iter().map(|finding| (file, finding)));
+        }
+        files.templates.iter().for_each(|it| files.known.insert(it.template.clone()));
+        Ok(files)
+    }
+
+    fn add_task(&mut self, mut read: Read, params: &BTreeMap<String, String>) -> Result<()> {
+        if !params.is_empty() {
+            self.param_names.add(&read.object["spec"])?;
+        }
+        for (name, value) in params {
+            read.object["spec"]["params"][name] = value.as_str().into();
+        }
+        let spec = serde_path_to_error::deserialize(&read.object["spec"])?;
+        self.tasks.push((read, spec));
+        Ok(())
+    }
+
+    /// The same files, with another namespace for the objects that name none.
+    pub fn in_namespace(self, namespace: &str) -> Result<Self> {
+        Self::read(self.report.sources, namespace, &BTreeMap::new())
+    }
+
+    /// Whether a Task includes a template that is not known.
+    pub fn lacks_a_template(&self) -> bool {
+        self.included().any(|id| self.known.get(&id).is_none())
+    }
+
+    fn included(&self) -> impl Iterator<Item = TemplateId> {
+        self.tasks.iter().flat_map(|(read, spec)| spec.include.iter().map(|it| TemplateId::of(it, &read.id.namespace)))
+    }
+
+    /// Takes from the cluster the templates that the files lack.
+    pub async fn with_templates_of(mut self, cluster: &Cluster) -> Result<Self> {
+        for (read, spec) in &self.tasks {
+            self.known.fetch(cluster, spec, &read.id.namespace).await?;
+        }
+        Ok(self)
+    }
+
+    pub fn check(mut self) -> Manifests {
+        for id in self.included().collect::<Vec<_>>() {
+            self.param_names.declare(self.known.get(&id).into_iter().flat_map(|it| it.spec.params.keys()));
+        }
+        let Self { tasks, templates, known, others, namespace, param_names, mut report } = self;
+        let mut drafts = Vec::new();
+        for (read, spec) in tasks {
+            let (file, mut findings) = (read.place.file, Vec::new());
+            drafts.push(task::check(read, spec, &known, &mut findings));
+            report.findings.extend(findings.into_iter().map(|finding| (file, finding)));
+        }
+        report.findings.extend(between::check(&drafts));
+        report.findings.extend(deletion::check(&drafts, &others, &namespace));
+        report.blame_hard_spaces();
+        let total = drafts.len();
+        let tasks = drafts.into_iter().filter_map(task::Draft::finish).collect();
+        Manifests { tasks, total, templates, others: others.len(), param_names, report }
+    }
+}
+
+/// The Tasks and templates in some files.
 pub struct Manifests {
-    /// Those without an error of their own, in the order written.
+    /// The Tasks without an error of their own, in the order written.
     pub tasks: Vec<Manifest>,
     /// How many Tasks there are, valid or not.
     pub total: usize,
+    pub templates: Vec<TemplateManifest>,
     /// How many objects are of other kinds.
     pub others: usize,
-    /// The params that the Tasks know as they are written. It is empty unless some were set.
+    /// The params that the Tasks know as they are written. It is complete only if some were set.
     pub param_names: ParamNames,
     pub report: Report,
 }
 
 impl Manifests {
-    /// Checks the Tasks. Those that name no namespace get `namespace`, and all get `params`.
-    pub fn check(sources: Vec<Source>, namespace: &str, params: &BTreeMap<String, String>) -> Result<Self> {
-        let (objects, mut report) = objects(sources)?;
-        let (ours, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| task::is_meant(&object.node));
-        let mut checker = task::Checker { schema: None, namespace, params, param_names: ParamNames::default() };
-        let (total, mut drafts) = (ours.len(), Vec::new());
-        for mut object in ours {
-            let (file, mut findings) = (object.file, std::mem::take(&mut object.warnings));
-            drafts.extend(checker.check(object, &report.sources[file].text, &mut findings)?);
-            report.findings.extend(findings.into_iter().map(|finding| (file, finding)));
-        }
-        report.findings.extend(between::check(&drafts));
-        report.findings.extend(deletion::check(&drafts, &others, namespace));
-        report.blame_hard_spaces();
-        let tasks = drafts.into_iter().filter_map(task::Draft::finish).collect();
-        Ok(Self { tasks, total, others: others.len(), param_names: checker.param_names, report })
+    /// Checks the files by themselves. Objects that name no namespace get `namespace`.
+    pub fn check(sources: Vec<Source>, namespace: &str) -> Result<Self> {
+        Ok(Unchecked::read(sources, namespace, &BTreeMap::new())?.check())
     }
 
     /// Shows the findings, and refuses files with errors. Of two Tasks with one name, the later stays.

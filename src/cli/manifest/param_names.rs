@@ -25,6 +25,11 @@ impl ParamNames {
         Ok(())
     }
 
+    /// Adds those that a template declares.
+    pub fn declare<'a>(&mut self, names: impl Iterator<Item = &'a String>) {
+        self.declared.extend(names.cloned());
+    }
+
     /// Refuses a name that the files do not have. Files that declare no params leave them all to `-p`, and their
     /// programs may read any, so there only a likely slip is refused.
     pub fn check(&self, name: &str) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The API server's checks of a Task, made from the CRD's own schema and rules.
+//! The API server's checks of a Task or template, made from the CRD's own schema and rules.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -39,9 +39,10 @@ pub struct Checked {
 }
 
 impl Schema {
-    pub fn new() -> Self {
+    /// That of the kind with this spec.
+    pub fn new<Spec: schemars::JsonSchema>() -> Self {
         let (patterns, rules, verdicts) = Default::default();
-        Self { root: shape::of_task().into(), env: Env::stdlib().into(), patterns, rules, verdicts }
+        Self { root: shape::with_spec::<Spec>().into(), env: Env::stdlib().into(), patterns, rules, verdicts }
     }
 
     pub fn check(&mut self, text: &str, task: &Node) -> Result<Checked> {

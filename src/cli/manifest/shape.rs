@@ -1,12 +1,12 @@
-//! The schema that a Task in a file is held against.
+//! The schema that a Task or template in a file is held against.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::api::{TaskSpec, crd};
+use crate::api::crd;
 
 /// The CRD's schema for the spec, and the API server's own for the rest.
-pub fn of_task() -> Value {
+pub fn with_spec<Spec: schemars::JsonSchema>() -> Value {
     let mut root = json!({
         "type": "object",
         "required": ["spec"],
@@ -14,7 +14,7 @@ pub fn of_task() -> Value {
         "properties": {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "status": {"type": "object"}},
     });
     root["properties"]["metadata"] = crd::structural::<ObjectMeta>();
-    root["properties"]["spec"] = crd::structural::<TaskSpec>();
+    root["properties"]["spec"] = crd::structural::<Spec>();
     root
 }
 
@@ -23,6 +23,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+    use crate::api::{TaskSpec, TaskTemplateSpec};
 
     /// Each leaf with its path. Descriptions and what the server keeps do not count, nor does `1.0` for `1`.
     fn leaves(path: &str, value: &Value) -> BTreeSet<String> {
@@ -39,9 +40,12 @@ mod tests {
 
     #[test]
     fn the_spec_has_the_schema_that_the_crd_gives_it() {
-        let installed = &crd::definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-        let [ours, theirs] = [&of_task(), installed].map(|schema| leaves("", &schema["properties"]["spec"]));
-        assert!(ours.len() > 1000);
-        assert_eq!(ours.symmetric_difference(&theirs).take(20).collect::<Vec<_>>(), [""; 0]);
+        let shapes = [with_spec::<TaskSpec>(), with_spec::<TaskTemplateSpec>()];
+        for (shape, definition) in shapes.iter().zip(crd::definitions()) {
+            let installed = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+            let [ours, theirs] = [shape, installed].map(|schema| leaves("", &schema["properties"]["spec"]));
+            assert!(ours.len() > 1000);
+            assert_eq!(ours.symmetric_difference(&theirs).take(20).collect::<Vec<_>>(), [""; 0]);
+        }
     }
 }

@@ -5,19 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::edits::{self, Edit};
+use super::{
+    edits::{self, Edit},
+    template_users::User,
+};
 use crate::{
     api::{Cause, ConcurrencyPolicy, Dependency, Outcome, Phase, RerunOn, Task, TaskSpec, TaskStatus, Trigger},
     cli::{
         manifest::Manifest,
         order::{Id, Order},
-        remote,
+        remote::{self, Unresolved},
         view::{text::few, tree},
     },
     plan::{
         requests, task_summary, trigger,
         upstream::{self, Unsatisfied},
-        world::allows_dependents,
     },
     spec::{self, digest, sources},
 };
@@ -28,6 +30,8 @@ pub struct World {
     pub live: BTreeMap<Id, Task>,
     /// The spec of each planned Task's latest run, where it can be read.
     pub ran: BTreeMap<Id, TaskSpec>,
+    /// The Tasks that are not in the files, and include a template that these change.
+    pub template_users: BTreeMap<Id, User>,
     /// Namespaces whose Tasks may not be read.
     pub closed: BTreeSet<String>,
 }
@@ -35,8 +39,10 @@ pub struct World {
 #[derive(Clone, Copy, PartialEq, Serialize)]
 pub enum Action {
     Run,
-    /// A run is due, and the Task is suspended.
+    /// A run is due, and the Task is suspended or lacks a template.
     Held,
+    /// With a template of the files, its next run could not start.
+    Invalid,
     None,
 }
 
@@ -54,12 +60,28 @@ pub struct Entry {
     pub notes: Vec<String>,
 }
 
+impl Entry {
+    fn new(id: &Id, action: Action, why: String) -> Self {
+        Self { id: id.clone(), action, step: None, cause: None, why, changes: Vec::new(), notes: Vec::new() }
+    }
+
+    /// That of a Task with a template that cannot be seen.
+    fn of_unresolved(manifest: &Manifest, live: Option<&Task>, why: &str) -> Self {
+        match live.is_some_and(|task| task.spec == manifest.spec) {
+            true => Self::new(&manifest.id, Action::None, "no change".into()),
+            false => Self::new(&manifest.id, Action::Held, why.into()),
+        }
+    }
+}
+
+const TEMPLATE_CHANGED: &str = "a template changed, and rerunOn has TemplateChange";
+
 /// The Tasks of the files, and those in the cluster that would run because of them; or a cycle.
 pub fn of(manifests: &[Manifest], world: &World) -> Result<Vec<Entry>, Vec<Id>> {
     let mut specs: BTreeMap<&Id, &TaskSpec> = world.live.iter().map(|(id, task)| (id, &task.spec)).collect();
     let mut planned: BTreeMap<&Id, Vec<&Manifest>> = BTreeMap::new();
     for manifest in manifests {
-        specs.insert(&manifest.id, &manifest.compiled.spec);
+        specs.insert(&manifest.id, manifest.resolved());
         planned.entry(&manifest.id).or_default().push(manifest);
     }
     let order = Order::of(specs.iter().map(|(id, spec)| ((*id).clone(), *spec)));
@@ -72,7 +94,10 @@ pub fn of(manifests: &[Manifest], world: &World) -> Result<Vec<Entry>, Vec<Id>> 
         match planned.get(id) {
             // Several can share a `generateName`.
             Some(manifests) => entries.extend(manifests.iter().map(|manifest| forecast.planned(manifest))),
-            None => entries.extend(forecast.bystander(id)),
+            None => match world.template_users.get(id) {
+                Some(user) => entries.push(forecast.template_user(id, user)),
+                None => entries.extend(forecast.bystander(id)),
+            },
         }
     }
     Ok(entries)
@@ -90,18 +115,23 @@ struct Forecast<'a> {
 
 impl Forecast<'_> {
     fn planned(&mut self, manifest: &Manifest) -> Entry {
-        let (id, spec, live) = (&manifest.id, &manifest.compiled.spec, self.world.live.get(&manifest.id));
+        let (id, spec, live) = (&manifest.id, manifest.resolved(), self.world.live.get(&manifest.id));
+        let compiled = match &manifest.compiled {
+            Ok(compiled) => compiled,
+            Err(why) => return Entry::of_unresolved(manifest, live, why),
+        };
         let blank = TaskStatus::default();
         let status = live.map_or(&blank, remote::status);
         let mut annotations = live.map(|task| task.annotations().clone()).unwrap_or_default();
         annotations.extend(manifest.metadata("annotations"));
         let unseen = requests::unseen(status, &annotations);
-        let edit = trigger::edit_cause(status, &manifest.compiled);
+        let edit = trigger::edit_cause(status, compiled);
         let has_failed = status.run.as_ref().is_some_and(|run| run.outcome.is_some_and(|it| it != Outcome::Succeeded));
         let pending = status.pending.as_ref();
         let asked = pending.map_or_else(|| unseen.clone(), |it| requests::merged(&it.requests, &unseen));
         // An edit that made a run due counts no longer if these files take it back.
-        let is_by_edit = |cause: &Cause| matches!(cause, Cause::Created | Cause::SpecChange | Cause::Resume);
+        let is_by_edit =
+            |cause: &Cause| matches!(cause, Cause::Created | Cause::SpecChange | Cause::TemplateChange | Cause::Resume);
         let other = pending.map(|it| it.cause).filter(|cause| !is_by_edit(cause));
         let why = |cause: Cause| match cause {
             Cause::MarkSucceeded => "it would be marked as succeeded".into(),
@@ -110,6 +140,7 @@ impl Forecast<'_> {
             Cause::SpecChange if spec.trigger() == Trigger::OnParamChange => "its params changed".into(),
             Cause::SpecChange if has_failed => "it did not succeed, and its spec changed".into(),
             Cause::SpecChange => "its work changed".into(),
+            Cause::TemplateChange => TEMPLATE_CHANGED.into(),
             Cause::Request if unseen.run.is_some() => "baton.run/run has a new value".into(),
             Cause::Resume if unseen.resume.is_some() => "baton.run/resume has a new value".into(),
             Cause::Resume if asked.resume.is_none() => "only a handler failed, so it resumes and keeps its work".into(),
@@ -117,17 +148,45 @@ impl Forecast<'_> {
         };
         let own = trigger::leading_cause(&asked, edit, other).map(|cause| (cause, why(cause)));
         let mut entry = self.entry(id, own, manifest.is_suspended(live));
-        let old = self.world.ran.get(id).or(live.map(|task| &task.spec)).filter(|_| status.run.is_some());
+        let in_cluster = live.map(|task| &task.spec).filter(|spec| spec.include.is_empty());
+        let old = self.world.ran.get(id).or(in_cluster).filter(|_| status.run.is_some());
         if let Some(old) = old {
-            entry.changes = edits::since_run(old, spec, edit.and(trigger::deciding_part(status, &manifest.compiled)));
+            entry.changes = edits::since_run(old, spec, edit.and(trigger::deciding_part(status, compiled)));
             if !self.world.ran.contains_key(id) {
                 entry.notes.push("compared with the spec in the cluster, since the latest run's cannot be read".into());
             }
         }
         entry.changes.extend(live.into_iter().flat_map(|task| edits::between_runs(&task.spec, spec)));
         if entry.cause.is_none() {
-            entry.why = at_rest(spec, status, !entry.changes.is_empty()).into();
+            let is_by_template = |part| !compiled.matches_latest_run(part, status);
+            entry.why = match trigger::deciding_part(status, compiled).is_some_and(is_by_template) {
+                true => "only its templates changed its work, which takes effect at its next run".into(),
+                false => at_rest(spec, status, !entry.changes.is_empty()).into(),
+            };
             entry.notes.extend(self.might_rerun(id, spec));
+        }
+        entry
+    }
+
+    fn template_user(&mut self, id: &Id, User { task, changed, before, after }: &User) -> Entry {
+        let (status, templates) = (remote::status(task), few(changed));
+        let after = match after {
+            Ok(after) => after,
+            Err(Unresolved::Unseen(_, why)) => {
+                return Entry::new(id, Action::None, format!("it stays as it is: {why}"));
+            }
+            Err(invalid) => return Entry::new(id, Action::Invalid, invalid.describe()),
+        };
+        let cause = trigger::edit_cause(status, after);
+        let why =
+            |cause| if cause == Cause::TemplateChange { TEMPLATE_CHANGED } else { "it is due, and waits for this" };
+        let mut entry = self.entry(id, cause.map(|cause| (cause, why(cause).into())), task.spec.suspend);
+        entry.changes.extend(before.iter().flat_map(|before| edits::since_run(&before.spec, &after.spec, None)));
+        if entry.cause.is_none() {
+            entry.why = match entry.changes.is_empty() && before.is_some() {
+                true => format!("it includes {templates}, and nothing changes for it"),
+                false => format!("it includes {templates}, and gets the change at its next run"),
+            };
         }
         entry
     }
@@ -146,8 +205,7 @@ impl Forecast<'_> {
         let follows = !before.is_empty() && reruns(spec, live, RerunOn::DependencyRun);
         let due = own.or_else(|| follows.then(|| (Cause::DependencyRun, format!("{names} would succeed again"))));
         let (cause, why) = due.map_or((None, String::new()), |(cause, why)| (Some(cause), why));
-        let mut entry =
-            Entry { id: id.clone(), action: Action::None, step: None, cause, why, changes: vec![], notes: vec![] };
+        let mut entry = Entry { cause, ..Entry::new(id, Action::None, why) };
         match cause {
             None => {}
             Some(Cause::MarkSucceeded) => self.marked.extend([id.clone()]),
@@ -194,7 +252,7 @@ impl Forecast<'_> {
             let is_closed = self.world.closed.contains(&target.namespace);
             return Some(if is_closed { "cannot be read from here" } else { "does not exist" }.into());
         };
-        if !allows_dependents(&target.namespace, &target_spec.allow_dependents_from, &id.namespace) {
+        if !spec::allows_namespace(&target.namespace, &target_spec.allow_dependents_from, &id.namespace) {
             return Some("does not allow dependents from this namespace".into());
         }
         let will_succeed = self.steps.contains_key(target) || self.marked.contains(target);

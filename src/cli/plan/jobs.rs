@@ -13,7 +13,7 @@ const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
 
 /// The first attempt at each command and listed item. The ends of the names differ from the real ones.
 pub fn of(manifest: &Manifest, live: Option<&Task>, agent_image: &str) -> serde_json::Result<Vec<Value>> {
-    let compiled = &manifest.compiled;
+    let Ok(compiled) = &manifest.compiled else { return Ok(Vec::new()) };
     let unborn = || Owner { name: manifest.id.name.replace('*', "xxxxx"), id: NO_UID.into() };
     let owner = live.map_or_else(unborn, remote::owner);
     let run = live.map_or(0, |task| remote::status(task).run_number()) + 1;
@@ -22,7 +22,7 @@ pub fn of(manifest: &Manifest, live: Option<&Task>, agent_image: &str) -> serde_
     let options = Options { agent: AgentImage { image: agent_image.into(), pull_policy: None }, ..Options::default() };
     let report = Report { outcome: Outcome::Succeeded, commands: Default::default() };
     let mut jobs = Vec::new();
-    for command in compiled.order.iter().map(|&index| &compiled.steps[index].command) {
+    for command in compiled.order.iter().map(|&index| &compiled.commands[index].definition) {
         let inputs = inputs(&owner.name, command);
         for item in items(command) {
             let input = JobInput {

@@ -3,18 +3,19 @@
 mod edits;
 mod forecast;
 mod jobs;
+mod template_users;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     process::ExitCode,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use console::style;
 use serde_json::json;
 
 use super::{
-    manifest::{Files, Manifest, Manifests},
+    manifest::{Files, Manifest, Unchecked},
     order::{Id, describe_cycle},
     remote::{Cluster, is_refusal},
     view::text::{self, Format, clean, count},
@@ -44,8 +45,14 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
-    let manifests = Manifests::check(args.files.read()?, &cluster.namespace, &BTreeMap::new())?.for_cluster(cluster)?;
-    let world = observe(cluster, &manifests).await?;
+    let files = Unchecked::read(args.files.read()?, &cluster.namespace, &BTreeMap::new())?;
+    let mut manifests = files.with_templates_of(cluster).await?.check();
+    let templates = std::mem::take(&mut manifests.templates);
+    let manifests = manifests.for_cluster(cluster)?;
+    let users = template_users::find(cluster, &templates, &manifests).await?;
+    let mut world = observe(cluster, &manifests).await?;
+    world.live.extend(users.iter().map(|user| (Id::of(&user.task), user.task.clone())));
+    world.template_users.extend(users.into_iter().map(|user| (Id::of(&user.task), user)));
     let entries = match forecast::of(&manifests, &world) {
         Ok(entries) => entries,
         Err(cycle) => bail!("with those in the cluster, {}", describe_cycle(&cycle)),
@@ -60,13 +67,15 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
         (false, Some(format)) => format.print(&json!({"wouldRun": running, "tasks": entries}))?,
         (false, None) => text::print(lines(&entries, &cluster.namespace))?,
     }
+    let invalid = entries.iter().filter(|entry| entry.action == Action::Invalid).count();
+    ensure!(invalid == 0, "{} would become invalid", count(invalid, "Task"));
     Ok(if args.exit_code && running > 0 { WOULD_RUN.into() } else { ExitCode::SUCCESS })
 }
 
 async fn observe(cluster: &Cluster, manifests: &[Manifest]) -> Result<World> {
     let mut world = World::default();
     let own: BTreeSet<&String> = manifests.iter().map(|manifest| &manifest.id.namespace).collect();
-    let upstream: Vec<Id> = manifests.iter().flat_map(|it| it.id.upstream(&it.compiled.spec)).collect();
+    let upstream: Vec<Id> = manifests.iter().flat_map(|it| it.id.upstream(it.resolved())).collect();
     for namespace in upstream.iter().map(|id| &id.namespace).chain(own.iter().copied()).collect::<BTreeSet<_>>() {
         match cluster.tasks::<Task>(Some(namespace), None).await {
             Err(error) if is_refusal(&error, 403) && !own.contains(namespace) => {
@@ -86,6 +95,7 @@ fn lines(entries: &[Entry], home: &str) -> Vec<String> {
     let titles = [
         (Action::Run, "Would run, in this order:"),
         (Action::Held, "Due, but held back:"),
+        (Action::Invalid, "Would become invalid:"),
         (Action::None, "Would not run:"),
     ];
     for (action, title) in titles {

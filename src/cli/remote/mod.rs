@@ -5,20 +5,26 @@ mod connection;
 mod mirror;
 mod pods;
 mod selection;
+mod templates;
 
 pub use cluster::{Cluster, is_refusal};
 pub use connection::Connection;
 pub use mirror::Mirror;
-pub use pods::AttemptPod;
+pub use pods::{AttemptPod, own_containers};
 pub use selection::{Selection, task_name};
+pub use templates::{Templates, Unresolved};
 
 use anyhow::{Result, ensure};
 use kube::ResourceExt;
+use serde_json::Value;
 
 use crate::{
     api::{Kind, Requests, Run, Task, TaskSpec, TaskStatus},
-    cli::view::text::hint,
-    plan::{requests, world::Record},
+    cli::{order::Id, view::text::hint},
+    plan::{
+        requests,
+        world::{Record, WantedTemplate},
+    },
     render::{Owner, record_name},
     spec::{self, Compiled},
 };
@@ -49,25 +55,56 @@ pub fn owner(task: &Task) -> Owner {
 }
 
 impl Cluster {
-    /// The spec that a Task's latest run was started with. `None` if that is not the present
-    /// spec and the record, a Secret, cannot be read.
-    pub async fn run_spec(&self, task: &Task) -> Option<TaskSpec> {
-        let journal = &status(task).journal;
-        if journal.spec_digest.is_empty()
-            || spec::compile(&task.name_any(), task.spec.clone()).is_ok_and(|it| it.is_spec_of(journal))
-        {
-            return Some(task.spec.clone());
+    /// A Task's present spec, with the templates that its next run would have.
+    pub async fn compile(&self, task: &Task) -> Result<Result<Compiled, Unresolved>> {
+        let (id, mut templates, mut written) = (Id::of(task), Templates::default(), Value::Null);
+        if !task.spec.include.is_empty() {
+            templates.fetch(self, &task.spec, &id.namespace).await?;
+            // The types do not tell an override's `false` from a field that it leaves out.
+            written = self.get(&Kind::TASK, &id.namespace, &id.name).await?.unwrap_or_default();
         }
-        let secret = self
-            .secret_or_config_map(&Kind::SECRET, &task.namespace()?, &record_name(&task.name_any()))
-            .await
-            .ok()??;
-        Record::open(&secret).ok()?.frozen_spec()
+        let compiled = templates.compile(&id, &task.spec, &written["spec"]);
+        if !matches!(compiled, Err(Unresolved::Unseen(..))) {
+            return Ok(compiled);
+        }
+        let Some(record) = self.record(task).await else { return Ok(compiled) };
+        for wanted in WantedTemplate::all(&task.spec, &id.namespace) {
+            let is_past = wanted.version.is_some() && !templates.get(&wanted.id).is_some_and(|it| wanted.is_met_by(it));
+            let copy = record.templates().iter().find(|copy| is_past && wanted.is_met_by(copy));
+            copy.into_iter().for_each(|copy| templates.insert(copy.clone()));
+        }
+        Ok(templates.compile(&id, &task.spec, &written["spec"]))
+    }
+
+    /// A Task's record, if it can be read. It is a Secret.
+    async fn record(&self, task: &Task) -> Option<Record> {
+        let name = record_name(&task.name_any());
+        Record::open(&self.secret_or_config_map(&Kind::SECRET, &task.namespace()?, &name).await.ok()??).ok()
+    }
+
+    /// The present spec compiled, and the spec of the latest run if that is another and can be read.
+    async fn specs(&self, task: &Task) -> (Option<Compiled>, Option<TaskSpec>) {
+        let (present, journal) = (self.compile(task).await.ok().and_then(Result::ok), &status(task).journal);
+        if journal.spec_digest.is_empty() || present.as_ref().is_some_and(|it| it.is_spec_of(journal)) {
+            return (present, None);
+        }
+        (present, self.record(task).await.and_then(|record| record.frozen_spec()))
+    }
+
+    /// The resolved spec that a Task's latest run was started with. `None` if that is not the present spec and the
+    /// record cannot be read.
+    pub async fn run_spec(&self, task: &Task) -> Option<TaskSpec> {
+        let (present, recorded) = self.specs(task).await;
+        let present = present.filter(|it| it.is_spec_of(&status(task).journal));
+        recorded.or(present.map(|it| it.spec))
     }
 
     /// The commands of a Task's latest run, or failing that of its present spec.
     pub async fn run_graph(&self, task: &Task) -> Option<Compiled> {
-        spec::compile(&task.name_any(), self.run_spec(task).await.unwrap_or_else(|| task.spec.clone())).ok()
+        match self.specs(task).await {
+            (_, Some(recorded)) => spec::compile(&task.name_any(), recorded).ok(),
+            (present, None) => present,
+        }
     }
 }
 
@@ -83,8 +120,10 @@ pub fn run_number(task: &Task, asked: Option<u32>) -> Result<u32> {
 /// Refuses a command that neither the spec nor the latest run has.
 pub fn check_command(task: &Task, command: &str) -> Result<()> {
     let known = || task.spec.commands.iter().map(|it| &it.name).chain(status(task).commands.keys()).map(String::as_str);
+    // The commands of its templates show only once a run has them.
+    let may_come = !task.spec.include.is_empty() && (status(task).pending.is_some() || !is_current(task));
     ensure!(
-        known().any(|it| it == command),
+        may_come || known().any(|it| it == command),
         "{} has no command {command:?}{}",
         task.name_any(),
         hint(command, known())

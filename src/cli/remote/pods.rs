@@ -13,7 +13,7 @@ use super::{Cluster, Mirror, owner};
 use crate::{
     api::{Task, keys},
     cli::order::Id,
-    render::Owner,
+    render::{Owner, steps::is_step_command},
 };
 
 /// The pod of one attempt.
@@ -24,6 +24,8 @@ pub struct AttemptPod {
     pub item: Option<u32>,
     pub attempt: u32,
     pub pod: Pod,
+    /// The container whose log is meant.
+    pub container: String,
 }
 
 impl AttemptPod {
@@ -38,6 +40,7 @@ impl AttemptPod {
                 item: label(keys::INDEX).and_then(|index| index.parse().ok()),
                 attempt: label(keys::ATTEMPT)?.parse().ok()?,
                 pod: pod.clone(),
+                container: keys::MAIN_CONTAINER.into(),
             })
         };
         let mut pods: Vec<Self> = pods.into_iter().filter_map(read).collect();
@@ -45,11 +48,18 @@ impl AttemptPod {
         pods
     }
 
-    /// `migrate`, `shard[3]`, or `shard[3]#2` for a second attempt.
+    /// The same pod, for the log of this container.
+    pub fn at(&self, container: &str) -> Self {
+        Self { container: container.into(), ..self.clone() }
+    }
+
+    /// `migrate`, `shard[3]`, `shard[3]#2` for a second attempt, or `build/test` for a step.
     pub fn label(&self) -> String {
         let item = self.item.map(|index| format!("[{index}]")).unwrap_or_default();
         let attempt = if self.attempt > 1 { format!("#{}", self.attempt) } else { String::new() };
-        format!("{}{item}{attempt}", self.command)
+        let step =
+            steps(&self.pod).find(|step| *step == self.container).map(|step| format!("/{step}")).unwrap_or_default();
+        format!("{}{item}{attempt}{step}", self.command)
     }
 
     fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
@@ -63,15 +73,27 @@ impl AttemptPod {
         (state.running.is_some() || state.terminated.is_some()).then_some(state.terminated.is_some())
     }
 
-    /// The container that ended badly: `main`, or an init container that kept it from starting.
+    /// The container that ended badly: `main` or a step, or an init container that kept them from starting.
     pub fn culprit(&self) -> Option<&str> {
         let has_failed = |it: &&ContainerStatus| {
             it.state.as_ref().and_then(|state| state.terminated.as_ref()).is_some_and(|end| end.exit_code != 0)
         };
         let has_run = self.has_ended(keys::MAIN_CONTAINER).is_some();
-        let suspects = self.containers().filter(|it| !has_run || it.name == keys::MAIN_CONTAINER);
+        let own = own_containers(&self.pod);
+        let suspects = self.containers().filter(|it| !has_run || own.contains(&it.name.as_str()));
         suspects.filter(has_failed).last().map(|it| it.name.as_str())
     }
+}
+
+fn steps(pod: &Pod) -> impl Iterator<Item = &str> {
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    containers.filter(|it| it.command.as_deref().is_some_and(is_step_command)).map(|it| it.name.as_str())
+}
+
+/// The containers that run the command: its steps in order, or else `main`.
+pub fn own_containers(pod: &Pod) -> Vec<&str> {
+    let steps: Vec<&str> = steps(pod).collect();
+    if steps.is_empty() { vec![keys::MAIN_CONTAINER] } else { steps }
 }
 
 /// A container's log, line by line.

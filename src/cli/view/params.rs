@@ -31,7 +31,7 @@ pub fn differing(old: &Params, new: &Params) -> Params {
 /// Describes the Task's spec, if that has other work than its latest run.
 pub fn newer_spec(task: &Task) -> Option<String> {
     let run = remote::status(task).run.as_ref()?;
-    let (digest, params) = run.work_digest.as_ref().zip(run.params.as_ref())?;
+    let (digest, params) = run.digest_of_own_work().zip(run.params.as_ref())?;
     let changed = differing(params, &digest::shown_params(&task.spec.params));
     (*digest != work_digest(&task.spec)).then(|| format!("a newer spec{}", with(&changed)))
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{CommandPhase, CommandStatus, Dependency, Items, Pending, Reason, Run, RunOn, Task},
     cli::{order::Id, remote},
-    spec::{self, Compiled, Step},
+    spec::{self, Compiled, CompiledCommand},
 };
 
 /// Branches deeper than this are indented no further.
@@ -25,22 +25,22 @@ pub struct Branch<'a> {
     pub stem: String,
     /// The lines that go on past it.
     below: String,
-    pub step: &'a Step,
+    pub command: &'a CompiledCommand,
 }
 
 /// The commands, each below the last one that it needs. A chain runs straight down; only a fork indents.
 pub fn branches(compiled: &Compiled) -> Vec<Branch<'_>> {
-    let count = compiled.steps.len();
+    let count = compiled.commands.len();
     let (mut depths, mut children) = (vec![0; count], vec![Vec::new(); count + 1]);
     for &index in &compiled.order {
-        let parent = compiled.steps[index].needs.iter().copied().max_by_key(|&need| depths[need]);
+        let parent = compiled.commands[index].needs.iter().copied().max_by_key(|&need| depths[need]);
         depths[index] = parent.map_or(0, |parent| depths[parent] + 1);
         children[parent.unwrap_or(count)].push(index);
     }
     let mut branches = Vec::with_capacity(count);
     let mut rest = vec![(count, String::new(), String::new())];
     while let Some((index, stem, below)) = rest.pop() {
-        branches.extend(compiled.steps.get(index).map(|step| Branch { stem, below: below.clone(), step }));
+        branches.extend(compiled.commands.get(index).map(|command| Branch { stem, below: below.clone(), command }));
         let forks = children[index].len() > 1 && below.chars().count() < DEEPEST * 2;
         for (position, &child) in children[index].iter().rev().enumerate() {
             let (stem, line) = match (forks, position) {
@@ -55,8 +55,8 @@ pub fn branches(compiled: &Compiled) -> Vec<Branch<'_>> {
 }
 
 /// What is special about when a command runs.
-pub fn traits(step: &Step) -> Vec<&'static str> {
-    let command = &step.command;
+pub fn traits(command: &CompiledCommand) -> Vec<&'static str> {
+    let command = &command.definition;
     let traits = [
         (command.run_on == RunOn::Failure, "on failure"),
         (command.run_on == RunOn::Always, "always"),
@@ -64,6 +64,9 @@ pub fn traits(step: &Step) -> Vec<&'static str> {
         (command.when.is_some(), "conditional"),
         (command.approval, "needs approval"),
         (command.for_each.is_some(), "for each item"),
+        (!command.steps.is_empty(), "in steps"),
+        (command.lock.is_some(), "takes a lock"),
+        (command.cache.is_some(), "cached"),
     ];
     traits.into_iter().filter_map(|(applies, name)| applies.then_some(name)).collect()
 }
@@ -173,16 +176,17 @@ impl Picture<'_> {
     fn commands(&self) -> Vec<Line> {
         let status = remote::status(self.task);
         let mut rows = Vec::new();
-        for Branch { stem, below, step } in self.graph.map(branches).unwrap_or_default() {
-            match status.commands.get(&step.command.name) {
-                Some(state) => rows.push(Line { below, ..self.row(&stem, &step.command.name, state) }),
+        for Branch { stem, below, command } in self.graph.map(branches).unwrap_or_default() {
+            match status.commands.get(&command.definition.name) {
+                Some(state) => rows.push(Line { below, ..self.row(&stem, &command.definition.name, state) }),
                 None => {
-                    let cells = [&format!("{stem}· {}", step.command.name), "-", "-", "-", &traits(step).join(", ")];
+                    let cells =
+                        [&format!("{stem}· {}", command.definition.name), "-", "-", "-", &traits(command).join(", ")];
                     rows.push(Line { cells: cells.map(str::to_owned).into(), below, rank: u8::MAX });
                 }
             }
         }
-        let strays = status.commands.iter().filter(|(name, _)| self.graph.is_none_or(|it| it.step(name).is_none()));
+        let strays = status.commands.iter().filter(|(name, _)| self.graph.is_none_or(|it| it.command(name).is_none()));
         rows.extend(strays.map(|(name, state)| self.row("", name, state)));
         rows
     }
@@ -218,7 +222,12 @@ impl Picture<'_> {
         let is_open = |name: &&String| commands.get(*name).is_some_and(|other| !other.phase.is_final());
         let graph = self.graph.filter(|_| state.phase == CommandPhase::Waiting && !is_held_up(state));
         let needs = graph.and_then(|graph| {
-            Some(few(graph.step(name)?.needs.iter().map(|&need| &graph.steps[need].command.name).filter(is_open)))
+            Some(few(graph
+                .command(name)?
+                .needs
+                .iter()
+                .map(|&need| &graph.commands[need].definition.name)
+                .filter(is_open)))
         });
         match needs.filter(|needs| !needs.is_empty()) {
             Some(needs) => format!("waits for {needs}"),

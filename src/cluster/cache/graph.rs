@@ -30,9 +30,7 @@ impl Graph {
             return;
         }
         for old in self.upstream.remove(key).unwrap_or_default() {
-            if self.dependents.get_mut(&old).is_some_and(|dependents| dependents.remove(key) && dependents.is_empty()) {
-                self.dependents.remove(&old);
-            }
+            super::remove_from_set(&mut self.dependents, &old, key);
         }
         for new in upstream {
             self.dependents.entry(new.clone()).or_default().insert(key.clone());

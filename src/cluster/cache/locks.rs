@@ -4,11 +4,9 @@
 //! locks, in `plan/common/lock.rs`.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeSet, HashMap},
     sync::Arc,
 };
-
-use jiff::Timestamp;
 
 use crate::{
     api::Ticket,
@@ -23,69 +21,84 @@ type LockId = (Arc<str>, String);
 
 #[derive(Default)]
 pub struct Locks {
-    /// The tickets for each lock, by the name of their Task.
-    tickets: HashMap<LockId, BTreeMap<Arc<str>, Ticket>>,
-    /// The lock under which each Task's ticket is filed.
-    filed_under: HashMap<TaskKey, LockId>,
-    /// The tickets of statuses that are on their way to the API server.
-    reserved: HashMap<TaskKey, Ticket>,
+    /// The tickets of each Task that has any.
+    tickets: HashMap<TaskKey, Vec<Ticket>>,
+    /// The Tasks that have a ticket for each lock.
+    tasks: HashMap<LockId, BTreeSet<TaskKey>>,
+    /// The held tickets of statuses that are on their way to the API server.
+    reserved: HashMap<TaskKey, Vec<Ticket>>,
 }
 
 impl Locks {
-    pub fn tickets(&self, namespace: &str, lock: &str) -> impl Iterator<Item = (&str, &Ticket)> {
-        self.tickets.get(&(namespace.into(), lock.into())).into_iter().flatten().map(|(task, ticket)| (&**task, ticket))
+    /// The tickets for a lock, each with the name of its Task.
+    pub fn tickets<'a>(&'a self, namespace: &str, lock: &str) -> Vec<(&'a str, &'a Ticket)> {
+        let tasks = self.tasks.get(&(namespace.into(), lock.into())).into_iter().flatten();
+        let tickets = tasks.flat_map(|key| self.tickets[key].iter().map(|ticket| (&*key.name, ticket)));
+        tickets.filter(|(_, ticket)| ticket.name == lock).collect()
     }
 
-    /// Sets or removes a Task's reservation. Returns whether that changed it, and [`Self::update`] must follow.
-    pub fn reserve(&mut self, key: &TaskKey, ticket: Option<Ticket>) -> bool {
-        let earlier = match ticket.clone() {
-            Some(ticket) => self.reserved.insert(key.clone(), ticket),
-            None => self.reserved.remove(key),
-        };
-        earlier != ticket
+    /// Replaces a Task's reservations. Returns whether that changed them, and [`Self::update`] must follow.
+    pub fn reserve(&mut self, key: &TaskKey, tickets: Vec<Ticket>) -> bool {
+        replace(&mut self.reserved, key, tickets.clone()) != tickets
     }
 
-    /// Files the ticket that a Task has now. Returns the Tasks that need a reconcile because of it.
+    /// Files the tickets that a Task has now. Returns the Tasks that need a reconcile because of them.
     pub fn update(&mut self, key: &TaskKey, task: Option<&TaskView>, jobs: &TrackedJobs) -> Vec<TaskKey> {
-        let own = self.reserved.get(key).cloned().or_else(|| task?.summary.ticket.clone());
-        let is_held = own.as_ref().is_some_and(|ticket| ticket.held);
-        let new = if is_held { own } else { ticket_of_orphaned_pods(task, jobs).or(own) };
-        let old_lock = self.filed_under.remove(key);
-        let old = old_lock.as_ref().and_then(|lock| self.tickets.get_mut(lock)?.remove(&key.name));
-        if let Some(ticket) = &new {
-            let lock = (key.namespace.clone(), ticket.name.clone());
-            self.tickets.entry(lock.clone()).or_default().insert(key.name.clone(), ticket.clone());
-            self.filed_under.insert(key.clone(), lock);
+        let new = self.tickets_of(key, task, jobs);
+        let old = replace(&mut self.tickets, key, new.clone());
+        if old == new {
+            return Vec::new();
         }
-        if let Some(lock) = old_lock.as_ref().filter(|lock| self.tickets.get(*lock).is_some_and(BTreeMap::is_empty)) {
-            self.tickets.remove(lock);
+        let lock_of = |ticket: &Ticket| (key.namespace.clone(), ticket.name.clone());
+        old.iter().for_each(|ticket| super::remove_from_set(&mut self.tasks, &lock_of(ticket), key));
+        for ticket in &new {
+            self.tasks.entry(lock_of(ticket)).or_default().insert(key.clone());
         }
-        match (old_lock, &new) {
-            (Some(lock), _) if old != new => self.waiting_near_front(&lock),
-            // The lock may have been released while this Task's first ticket was being stored.
-            (None, Some(ticket)) if !ticket.held => vec![key.clone()],
-            _ => Vec::new(),
+
+        let changed: BTreeSet<LockId> = old.iter().filter(|ticket| !new.contains(ticket)).map(lock_of).collect();
+        let mut to_reconcile: Vec<TaskKey> = changed.iter().flat_map(|lock| self.waiting_near_front(lock)).collect();
+        // The lock may have been released while a new ticket was being stored.
+        to_reconcile.extend(new.iter().any(|ticket| !ticket.held && !old.contains(ticket)).then(|| key.clone()));
+        to_reconcile
+    }
+
+    /// A reservation counts at once, and a release only when it is stored.
+    fn tickets_of(&self, key: &TaskKey, task: Option<&TaskView>, jobs: &TrackedJobs) -> Vec<Ticket> {
+        let reserved = self.reserved.get(key).map_or(&[][..], Vec::as_slice);
+        let stored = task.iter().flat_map(|task| &task.summary.tickets);
+        let stored =
+            stored.filter(|stored| !reserved.iter().any(|it| it.is_for_same(stored) && it.name == stored.name));
+        let mut tickets: Vec<Ticket> = stored.chain(reserved).cloned().collect();
+        for name in locks_of_orphaned_pods(task, jobs) {
+            if !tickets.iter().any(|ticket| ticket.held && ticket.name == *name) {
+                // It names no limit of its own.
+                tickets.push(Ticket { name: name.clone(), limit: u32::MAX, held: true, ..Ticket::default() });
+            }
         }
+        tickets
     }
 
     /// The waiting Tasks that may get the lock now, and the next few, whose status names the present holder.
-    fn waiting_near_front(&self, lock: &LockId) -> Vec<TaskKey> {
-        let tickets = self.tickets.get(lock).into_iter().flatten();
-        let limit = tickets.clone().map(|(_, ticket)| ticket.limit as usize).min().unwrap_or(0);
-        let mut waiting: Vec<_> = tickets.filter(|(_, it)| !it.held).map(|(task, it)| (it.asked_at, task)).collect();
-        waiting.sort_unstable();
-        let near_front = waiting.into_iter().take(limit.saturating_add(NEAR_FRONT));
-        near_front.map(|(_, task)| TaskKey { namespace: lock.0.clone(), name: task.clone() }).collect()
+    fn waiting_near_front(&self, (namespace, lock): &LockId) -> Vec<TaskKey> {
+        let mut tickets = self.tickets(namespace, lock);
+        let limit = tickets.iter().map(|(_, ticket)| ticket.limit as usize).min().unwrap_or(0);
+        tickets.retain(|(_, ticket)| !ticket.held);
+        tickets.sort_unstable_by_key(|(task, ticket)| ticket.place(task));
+        let near_front = tickets.into_iter().take(limit.saturating_add(NEAR_FRONT));
+        near_front.map(|(task, _)| TaskKey::new(namespace, task)).collect()
     }
 }
 
-/// A ticket for the pods that may still be running under a lock although no status holds it, as after a Task was removed
-/// by force. It names no limit of its own.
-fn ticket_of_orphaned_pods(task: Option<&TaskView>, jobs: &TrackedJobs) -> Option<Ticket> {
+/// Returns the tickets that the Task had.
+fn replace(by_task: &mut HashMap<TaskKey, Vec<Ticket>>, key: &TaskKey, tickets: Vec<Ticket>) -> Vec<Ticket> {
+    if tickets.is_empty() { by_task.remove(key) } else { by_task.insert(key.clone(), tickets) }.unwrap_or_default()
+}
+
+/// The locks under which pods may still be running although no status holds them, as after a Task was removed by force.
+fn locks_of_orphaned_pods<'a>(task: Option<&TaskView>, jobs: &'a TrackedJobs) -> BTreeSet<&'a String> {
     // Anyone can label a pod, so only those count whose labels and name fit an attempt.
     let pods = jobs.values().filter(|tracked| tracked.attempt.is_some()).flat_map(|tracked| &tracked.pods);
     // A new Task may have taken the name already. The pods of the old one are then being deleted.
-    let mut orphans = pods.filter(|pod| pod.is_live() && (task.is_none() || pod.deletion.is_some()));
-    let name = orphans.find_map(|pod| pod.lock.clone())?;
-    Some(Ticket { name, limit: u32::MAX, asked_at: Timestamp::UNIX_EPOCH, held: true })
+    let orphans = pods.filter(|pod| pod.is_live() && (task.is_none() || pod.deletion.is_some()));
+    orphans.filter_map(|pod| pod.lock.as_ref()).collect()
 }

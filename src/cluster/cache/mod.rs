@@ -16,8 +16,13 @@ mod scope;
 mod secret_version;
 mod store;
 mod subscriptions;
+mod templates;
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    hash::Hash,
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 pub use limit_ranges::LimitRanges;
@@ -29,8 +34,12 @@ pub use store::{Known, Store};
 use super::wire;
 use crate::{
     api::{Kind, Ticket},
-    plan::world::{Neighbours, PodView, Subscription, TaskKey, TaskView, TrackedJob},
+    plan::{
+        self,
+        world::{Neighbours, PodView, Subscription, TaskKey, TaskView, TemplateView, TrackedJob, WantedTemplate},
+    },
     render::record_name,
+    spec::TemplateId,
 };
 
 /// The cluster as far as it has been seen.
@@ -47,6 +56,7 @@ pub struct Cache {
     pub(super) job_cap: job_cap::JobCap,
     pub(super) subscriptions: subscriptions::Subscriptions,
     pub(super) min_secret_version: secret_version::MinSecretVersion,
+    pub(super) templates: templates::Templates,
     locks: locks::Locks,
     graph: graph::Graph,
 }
@@ -96,8 +106,9 @@ impl Cache {
 
     fn set_task(&mut self, key: &TaskKey, task: Option<TaskView>) {
         let old = self.store.task(key).cloned();
-        self.store.set_task(key, task);
+        self.store.set_task(key, task.map(|task| self.with_upstream_of_templates(task)));
         let new = self.store.task(key).cloned();
+        self.templates.set_includes(key, includes(&old), includes(&new));
         self.graph.set_upstream(key, new.as_ref().map_or(&[], |task| &task.relations.upstream));
         if old.as_deref().map(seen_by_others) != new.as_deref().map(seen_by_others) {
             self.queue.add_all(self.subscriptions.task_changed(key));
@@ -115,6 +126,70 @@ impl Cache {
         self.hand_out_slots();
         self.queue.done(key, requeue_at);
         self.store.remove_if_empty(key);
+    }
+}
+
+fn includes(task: &Option<Arc<TaskView>>) -> &[WantedTemplate] {
+    task.as_ref().map_or(&[], |task| &task.relations.includes)
+}
+
+/// Takes a Task out of the set under a key, and leaves no empty set behind.
+fn remove_from_set<K: Eq + Hash>(sets: &mut HashMap<K, BTreeSet<TaskKey>>, key: &K, task: &TaskKey) {
+    if sets.get_mut(key).is_some_and(|tasks| tasks.remove(task) && tasks.is_empty()) {
+        sets.remove(key);
+    }
+}
+
+/// Templates.
+impl Cache {
+    /// Takes in a version of a template, or its last one if it is `gone`.
+    pub fn template_seen(&mut self, template: wire::Template, gone: bool) {
+        let id = template.id();
+        self.set_template(&id, (!gone).then(|| template.view(self.templates.get(&id))));
+    }
+
+    /// The templates that are known in a namespace, or in all.
+    pub fn template_ids(&self, namespace: Option<&str>) -> BTreeSet<TemplateId> {
+        self.templates.ids(namespace)
+    }
+
+    /// Notes that a template no longer exists.
+    pub fn template_gone(&mut self, id: &TemplateId) {
+        self.set_template(id, None);
+    }
+
+    fn set_template(&mut self, id: &TemplateId, view: Option<TemplateView>) {
+        for key in self.templates.set(id, view) {
+            let Some(task) = self.store.task(&key).map(|task| (**task).clone()) else { continue };
+            // Thousands of Tasks that will find nothing to do must not hold up a new one.
+            match task.is_at_rest() {
+                true => self.queue.add_with_low_priority(&key),
+                false => self.queue.add(&key),
+            }
+            self.set_task(&key, Some(task));
+        }
+    }
+
+    /// A Task depends on those whose outputs its templates read.
+    fn with_upstream_of_templates(&self, mut task: TaskView) -> TaskView {
+        let relations = &task.relations;
+        let (named, implied) = relations.upstream.split_at(relations.named_upstream);
+        let templates = relations.includes.iter().filter_map(|wanted| plan::present_template(self, &task, &wanted.id));
+        let read =
+            templates.flat_map(|template| template.tasks_read()).map(|name| TaskKey::new(&task.key.namespace, name));
+        let read: BTreeSet<TaskKey> = read.filter(|key| !named.contains(key)).collect();
+        if !read.iter().eq(implied) {
+            let upstream = named.iter().cloned().chain(read).collect();
+            Arc::make_mut(&mut task.relations).upstream = upstream;
+        }
+        task
+    }
+
+    /// A template in the operator's scope, and how many Tasks use it.
+    pub(super) fn template_to_report_on(&self, id: &TemplateId) -> Option<(TemplateView, u32)> {
+        let view = self.templates.get(id).filter(|_| self.is_in_scope(&TaskKey::new(&id.namespace, &id.name)))?;
+        let users = self.templates.users(id).filter(|key| view.template.allows_use_from(&key.namespace));
+        Some((view.clone(), users.count() as u32))
     }
 }
 
@@ -236,16 +311,16 @@ fn no_news<T>(change: impl FnOnce(&mut TrackedJob) -> T) -> impl FnOnce(&mut Tra
 
 /// Locks, the cap on Jobs, and subscriptions.
 impl Cache {
-    /// Counts a lock as held from before the status that says so is sent; with `None`, no longer. Two reconciles at
-    /// once can then never both take the last place.
-    pub(super) fn reserve_lock(&mut self, key: &TaskKey, ticket: Option<Ticket>) {
-        if self.locks.reserve(key, ticket) {
+    /// Counts a lock as held from before the status that says so is sent. Two reconciles at once can then never both
+    /// take the last place.
+    pub(super) fn reserve_locks(&mut self, key: &TaskKey, tickets: Vec<Ticket>) {
+        if self.locks.reserve(key, tickets) {
             self.update_lock(key);
         }
     }
 
     pub(super) fn cancel_lock_reservation(&mut self, key: &TaskKey) {
-        self.reserve_lock(key, None);
+        self.reserve_locks(key, Vec::new());
     }
 
     fn update_lock(&mut self, key: &TaskKey) {
@@ -338,6 +413,7 @@ impl Cache {
 
     /// Oldest first. Tasks that seem to need nothing go last, so that thousands of them do not hold up a new one.
     fn queue_all(&mut self, namespace: Option<&str>) {
+        self.templates.ids(namespace).iter().for_each(|id| self.templates.report_again(id));
         let mut keys: Vec<_> = self.store.keys(namespace).map(|key| (self.store.task(key), key)).collect();
         keys.sort_unstable_by_key(|(task, key)| (task.map(|task| task.created_at), *key));
         for (task, key) in keys {
@@ -354,6 +430,10 @@ impl Neighbours for Cache {
         self.store.task(key).map(|task| &**task)
     }
 
+    fn template(&self, id: &TemplateId) -> Option<&TemplateView> {
+        self.templates.get(id)
+    }
+
     fn dependents(&self, key: &TaskKey) -> Vec<&TaskView> {
         self.graph.dependents(key).filter_map(|dependent| self.task(dependent)).collect()
     }
@@ -363,7 +443,7 @@ impl Neighbours for Cache {
     }
 
     fn tickets(&self, namespace: &str, lock: &str) -> Vec<(&str, &Ticket)> {
-        self.locks.tickets(namespace, lock).collect()
+        self.locks.tickets(namespace, lock)
     }
 
     fn free_slots(&self, key: &TaskKey) -> usize {

@@ -50,10 +50,7 @@ impl Subscriptions {
     pub fn replace(&mut self, key: &TaskKey, subscriptions: BTreeSet<Subscription>) -> Replaced {
         let OfTask { subscriptions: old, mut version } = self.by_task.remove(key).unwrap_or_default();
         for dropped in old.difference(&subscriptions) {
-            let topic = topic(key, dropped);
-            if self.subscribers.get_mut(&topic).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
-                self.subscribers.remove(&topic);
-            }
+            super::remove_from_set(&mut self.subscribers, &topic(key, dropped), key);
         }
         let mut has_new_object = false;
         for added in subscriptions.difference(&old) {

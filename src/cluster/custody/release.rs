@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::owners;
 use crate::{
-    api::{Reason, RunOn, TaskStatus, keys},
+    api::{Command, Reason, RunOn, TaskStatus, keys},
     cluster::{
         api::{Api, Error},
         cache::{Duty, held_pods},
@@ -17,7 +17,8 @@ use crate::{
     },
     plan::{
         events::{Event, Transition},
-        world::TaskView,
+        present_template,
+        world::{Neighbours, TaskView},
     },
 };
 
@@ -67,7 +68,8 @@ async fn release(client: &TaskClient<'_, impl Api>, host: &impl Host, task: &Tas
 
     let unchanged = TaskStatus::default();
     let transition = Transition::between(&unchanged, &unchanged);
-    host.report(Report { task: &task, transition, events: vec![explain(&task)] });
+    let explanation = explain(&task, &*client.cache());
+    host.report(Report { task: &task, transition, events: vec![explanation] });
     let others: Vec<String> = task.finalizers.iter().filter(|name| *name != keys::TASK_FINALIZER).cloned().collect();
     task::set_finalizers(client, &task, &others).await
 }
@@ -92,13 +94,21 @@ async fn remove_pod_finalizers(client: &TaskClient<'_, impl Api>) -> Result<(), 
 }
 
 /// The Event about a release. It is the last word on a cleanup, because nobody sees the deletion of a released Task.
-fn explain(task: &TaskView) -> Event {
+fn explain(task: &TaskView, neighbours: &dyn Neighbours) -> Event {
     const LEFT: &str = "its namespace has left the operator's scope";
     if task.deleted_at.is_some() {
         return Event::cleanup_incomplete(format!("{LEFT}, where no Delete command starts"));
     }
-    let has_cleanup = task.parsed_spec().is_ok_and(|spec| spec.commands.iter().any(|it| it.run_on == RunOn::Delete));
+    let has_cleanup = may_have_cleanup(task, neighbours);
     let warning = if has_cleanup { ". If it is deleted there, its Delete commands do not run" } else { "" };
     let message = format!("The Task's finalizer is removed, because {LEFT}{warning}");
     Event { warning: has_cleanup || !task.is_at_rest(), reason: Reason::OutOfScope.to_string(), message }
+}
+
+/// A template that cannot be seen any more may have had a `Delete` command.
+fn may_have_cleanup(task: &TaskView, neighbours: &dyn Neighbours) -> bool {
+    let has_cleanup = |commands: &[Command]| commands.iter().any(|command| command.run_on == RunOn::Delete);
+    let mut included = task.relations.includes.iter().map(|wanted| present_template(neighbours, task, &wanted.id));
+    task.parsed_spec().is_ok_and(|spec| has_cleanup(&spec.commands))
+        || included.any(|template| template.is_none_or(|template| has_cleanup(&template.spec.commands)))
 }

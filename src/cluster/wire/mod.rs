@@ -8,6 +8,7 @@ mod job;
 mod meta;
 mod pod;
 mod task;
+mod template;
 mod untrusted;
 
 pub use event::Event;
@@ -15,3 +16,4 @@ pub use job::Job;
 pub use meta::{LimitRange, List, Meta, Object, Reference, version};
 pub use pod::Pod;
 pub use task::Task;
+pub use template::Template;

@@ -9,10 +9,10 @@ use super::{
     untrusted::Source,
 };
 use crate::{
-    agent::layout::STOP_MARK,
+    agent::layout::{NO_STEP_STARTED, STOP_MARK},
     api::keys,
     plan::world::{ContainerRole, ContainerState, ContainerView, Deletion, Exit, PodPhase, PodView, Statement},
-    render::stop_hook,
+    render::{steps, stop_hook},
     spec::digest,
 };
 
@@ -188,6 +188,7 @@ impl Pod {
         let view = |(position, container): (usize, &Container)| {
             let status = self.status_of(container);
             let role = match container.restart_policy.as_str() {
+                _ if steps::is_step_command(&container.command) => ContainerRole::Step,
                 _ if position >= self.spec.init_containers.len() => ContainerRole::App,
                 "Always" => ContainerRole::Sidecar,
                 _ => ContainerRole::Init,
@@ -242,11 +243,12 @@ fn short_form(image: &str) -> &str {
 
 fn exit(state: &State, source: &Source) -> Exit {
     let never_ran = matches!(state.reason.as_str(), "StartError" | "ContainerCannotRun");
-    let message = state.message.replace(STOP_MARK, "").trim().to_owned();
+    let message = state.message.replace(STOP_MARK, "").replace(NO_STEP_STARTED, "").trim().to_owned();
     Exit {
         code: state.exit_code,
         out_of_memory: state.reason == "OOMKilled",
         never_ran,
+        started_no_step: state.message.contains(NO_STEP_STARTED),
         told_to_stop: state.message.contains(STOP_MARK),
         shown: if never_ran { source.start_error(&message) } else { source.termination_message(&message) },
         message,

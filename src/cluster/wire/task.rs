@@ -10,7 +10,7 @@ use crate::{
     api::{TaskSpec, keys},
     plan::{
         task_summary,
-        world::{Relations, TaskKey, TaskSummary, TaskView},
+        world::{Relations, TaskKey, TaskSummary, TaskView, WantedTemplate},
     },
     spec,
 };
@@ -21,9 +21,9 @@ use crate::{
 pub struct Task {
     /// Its metadata.
     pub metadata: Meta,
-    spec: Option<Box<RawValue>>,
-    status: Option<Box<RawValue>>,
-    beside_spec: Vec<String>,
+    pub(super) spec: Option<Box<RawValue>>,
+    pub(super) status: Option<Box<RawValue>>,
+    pub(super) beside_spec: Vec<String>,
 }
 
 impl TryFrom<BTreeMap<String, Box<RawValue>>> for Task {
@@ -59,6 +59,7 @@ impl Task {
             uid: meta.uid,
             version,
             generation: meta.generation,
+            has_generated_name: !meta.generate_name.is_empty(),
             created_at: meta.creation_timestamp.unwrap_or_default(),
             deleted_at: meta.deletion_timestamp,
             finalizers: meta.finalizers,
@@ -78,11 +79,12 @@ impl Task {
 }
 
 fn relations(key: &TaskKey, spec: &TaskSpec) -> Relations {
-    let upstream = spec::dependencies(spec)
-        .into_iter()
-        .filter_map(|it| Some(TaskKey::new(it.namespace.as_deref().unwrap_or(&key.namespace), &it.task?)));
+    let upstream: Vec<TaskKey> =
+        spec::dependencies(spec).iter().filter_map(|it| TaskKey::named_by(it, &key.namespace)).collect();
     Relations {
-        upstream: upstream.collect(),
+        named_upstream: upstream.len(),
+        upstream,
+        includes: WantedTemplate::all(spec, &key.namespace),
         allowed: spec.allow_dependents_from.clone(),
         trigger: spec.trigger(),
         suspend: spec.suspend,

@@ -20,6 +20,9 @@ const RESTORE_GRACE: SignedDuration = SignedDuration::from_secs(10);
 /// How often it looks for the record meanwhile.
 const RESTORE_POLL: SignedDuration = SignedDuration::from_secs(1);
 
+/// How long it waits for its templates, which come back with all other objects of their kind.
+const TEMPLATE_GRACE: SignedDuration = SignedDuration::from_mins(10);
+
 /// What is known of a Task's past.
 #[derive(Debug, PartialEq)]
 pub enum Identity {
@@ -52,6 +55,9 @@ pub fn find(world: &World, status: &TaskStatus) -> Result<Identity, Blocked> {
             return Ok(Identity::New);
         }
         if saved.run_number() >= status.run_number() {
+            if record.idle && world.task.deleted_at.is_none() {
+                await_restored_templates(world)?;
+            }
             // Anyone who can write Secrets can write a record, so only the Task's own spec is run.
             let has_same_spec = world.spec.as_ref().is_ok_and(|spec| spec.is_spec_of(&saved.journal));
             let can_continue_run = record.idle && has_same_spec;
@@ -90,6 +96,17 @@ fn await_restored_record(world: &World) -> Result<(), Blocked> {
     Err(wait.retry_at(grace_ends_at.min(world.now + RESTORE_POLL)).into())
 }
 
+/// A backup may bring back a template after the Task. Only with it can a run be seen to have the Task's spec.
+fn await_restored_templates(world: &World) -> Result<(), Wait> {
+    let grace_ends_at = world.task.created_at + TEMPLATE_GRACE;
+    match world.template_obstacle {
+        Some((Reason::TemplateNotFound, why)) if world.now < grace_ends_at => {
+            Err(Wait::new(Reason::TemplateNotFound, why).retry_at(grace_ends_at))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Holds back a Task of which nobody knows what it has run, until someone makes a request.
 pub fn require_known_past(world: &World, status: &TaskStatus) -> Result<(), Blocked> {
     if !status.journal.past_unknown || status.pending.is_some() {
@@ -107,6 +124,7 @@ pub fn require_known_past(world: &World, status: &TaskStatus) -> Result<(), Bloc
 
 /// Ends a run of which it is not known what it has done. No handler runs, since it may have run already.
 pub fn abandon_run(world: &World, why: &'static str) -> Decision<'static> {
-    let has_failure_handler = |spec: &Compiled| spec.steps.iter().any(|step| step.command.run_on == RunOn::Failure);
+    let has_failure_handler =
+        |spec: &Compiled| spec.commands.iter().any(|command| command.definition.run_on == RunOn::Failure);
     Decision::RunAbandoned { why, may_be_undone: world.spec.as_deref().map_or(true, has_failure_handler) }
 }

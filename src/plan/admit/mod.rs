@@ -3,6 +3,7 @@
 pub mod approvals;
 pub mod finalizer;
 pub mod identity;
+mod own_edits;
 pub mod rerun;
 pub mod schedule;
 pub mod trigger;
@@ -11,7 +12,7 @@ use identity::Identity;
 
 use super::{
     blocked::{Blocked, Requeue},
-    common::{record, requests},
+    common::{record, requests, templates},
     decision::Decision,
     status::draft::Draft,
     world::World,
@@ -73,9 +74,15 @@ pub fn find_due_run(world: &World, draft: &mut Draft) -> Result<(), Blocked> {
             requests.mark_succeeded.take_if(|_| matches!(decision, Decision::MarkWithdrawn));
             draft.apply(decision);
         }
+        if let Some(digests) = own_edits::advanced(world, draft.status(), spec) {
+            draft.apply(Decision::EditAnswered(Box::new(digests)));
+        }
         edit = trigger::edit_cause(draft.status(), spec);
         rerun = find_rerun_cause(world, draft, spec);
     }
+
+    draft.requeue(Requeue::at(templates::settling_until(world, draft.status())));
+    let edit = edit.or_else(|| own_edits::possible_cause(world, draft.status()));
 
     let other = (scheduled_for.map(|_| Cause::Schedule))
         .or(rerun.as_ref().ok().copied().flatten())
@@ -146,11 +153,18 @@ pub fn replace_deleted_record(world: &World, draft: &mut Draft) {
     if world.has_record || draft.saves_record() || draft.status().run.is_none() {
         return;
     }
-    let replacement = record::intact_or_new(world, draft.status()).and_then(|replacement| {
-        record::require_writable(world)?;
-        Ok(replacement)
-    });
-    if let Some(replacement) = draft.without_blocking(replacement) {
+    if let Some(replacement) = draft.without_blocking(record::writable(world, draft.status())) {
         draft.apply(Decision::RecordReplaced(Box::new(replacement)));
+    }
+}
+
+/// Brings the record up to date with an edit of a Task that includes templates, between runs.
+pub fn record_templates(world: &World, draft: &mut Draft, spec: &Compiled) {
+    if !own_edits::is_record_behind(world, draft.status(), spec) {
+        return;
+    }
+    if let Some(mut record) = draft.without_blocking(record::writable(world, draft.status())) {
+        record.copy_templates(&spec.templates);
+        draft.apply(Decision::TemplatesRecorded(Box::new(record)));
     }
 }

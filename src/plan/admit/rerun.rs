@@ -14,7 +14,7 @@ use crate::{
     },
     render::Data,
     spec::{
-        Compiled, digest,
+        Compiled, CompiledCommand, digest,
         sources::{self, Publications, Read, Source},
     },
 };
@@ -75,15 +75,20 @@ impl<'w> Sources<'w> {
 
 /// What the Task's `Success` commands read, except what the Task publishes itself.
 fn inputs_of_work(spec: &Compiled) -> BTreeSet<Read> {
-    let publications = Publications::of(spec.steps.iter().map(|step| &step.command));
+    watched_reads(spec, spec.commands.iter().filter(|command| command.definition.run_on == RunOn::Success))
+}
+
+/// The same for some of its commands.
+pub fn watched_reads<'a>(spec: &Compiled, commands: impl IntoIterator<Item = &'a CompiledCommand>) -> BTreeSet<Read> {
+    let publications = Publications::of(spec.commands.iter().map(|command| &command.definition));
     let is_published = |source: &Source| match source {
         Source::Secret(name) => publications.include(&Kind::SECRET, name),
         Source::Latest(series) => publications.include(&Kind::SECRET, &format!("{series}-v1")),
         Source::ConfigMap(name) => publications.include(&Kind::CONFIG_MAP, name),
         Source::Outputs { .. } => false,
     };
-    let work = spec.steps.iter().filter(|step| step.command.run_on == RunOn::Success);
-    let mut reads: BTreeSet<Read> = work.flat_map(|step| sources::all(&step.command)).collect();
+    let mut reads: BTreeSet<Read> =
+        commands.into_iter().flat_map(|command| sources::all(&command.definition)).collect();
     reads.retain(|(source, _)| !is_published(source));
     reads
 }
@@ -95,7 +100,7 @@ fn input_name(key: &[u8; 32], (source, entry): &Read) -> String {
 }
 
 /// The digest of one entry of a Secret or ConfigMap, if it exists, or of all its entries.
-fn content_digest(key: &[u8; 32], data: &Data, entry: Option<&String>) -> Option<String> {
+pub fn content_digest(key: &[u8; 32], data: &Data, entry: Option<&String>) -> Option<String> {
     let parts: Vec<&[u8]> = match entry {
         Some(name) => vec![name.as_bytes(), data.get(name)?],
         None => data.iter().flat_map(|(name, value)| [name.as_bytes(), value]).collect(),
@@ -129,11 +134,7 @@ pub fn find_key(world: &World, status: &TaskStatus, spec: &Compiled) -> Result<K
     match record::intact(world, status)? {
         Some(record) => Ok(Key::Stored(record.key)),
         None if status.active_run().is_some() => Ok(Key::LostDuringRun),
-        None => {
-            let replacement = record::intact_or_new(world, status)?;
-            record::require_writable(world)?;
-            Ok(Key::OfNewRecord(Box::new(replacement)))
-        }
+        None => Ok(Key::OfNewRecord(Box::new(record::writable(world, status)?))),
     }
 }
 
@@ -171,7 +172,8 @@ pub fn compare(status: &TaskStatus, states: States) -> Comparison {
 /// The `journal.watched` of a run that starts now.
 pub fn seen_by_new_run(world: &World, spec: &Compiled, key: &[u8; 32]) -> Result<BTreeMap<String, String>, Blocked> {
     // A run does not wait for an input that has a default, so it does see that such an input is absent.
-    let inputs = spec.steps.iter().flat_map(|step| &step.command.inputs).filter(|input| input.default.is_some());
+    let inputs =
+        spec.commands.iter().flat_map(|command| &command.definition.inputs).filter(|input| input.default.is_some());
     let optional: BTreeSet<String> = inputs.filter_map(sources::of_input).map(|read| input_name(key, &read)).collect();
     let seen = Sources::of(world, spec).read(world, key)?.into_iter().filter_map(|(name, state)| {
         let state = state.or_else(|| optional.contains(&name).then(|| ABSENT.into()))?;

@@ -1,9 +1,9 @@
 //! Whether an edit makes a run due, and which of several causes a run is known by.
 
 use crate::{
-    api::{Cause, CommandPhase, Outcome, Requests, RunOn, TaskSpec, TaskStatus, Trigger},
+    api::{Cause, CommandPhase, Outcome, Requests, RerunOn, RunOn, TaskSpec, TaskStatus, Trigger},
     plan::decision::Decision,
-    spec::{Compiled, Step, canonical::Part},
+    spec::{Compiled, CompiledCommand, canonical::Part},
 };
 
 /// The part of this spec that starts a run if it differs from the latest run's. `None` if no edit starts one.
@@ -11,39 +11,63 @@ pub fn deciding_part(status: &TaskStatus, spec: &Compiled) -> Option<Part> {
     if needs_request(status, &spec.spec) {
         return None;
     }
-    match (spec.spec.trigger(), status.run.as_ref().and_then(|run| run.outcome)) {
-        (Trigger::Manual, _) => None,
-        (Trigger::OnParamChange, _) => Some(Part::Params),
-        (_, None | Some(Outcome::Succeeded)) => Some(Part::Work),
-        (_, Some(Outcome::Failed)) if have_only_handlers_failed(status, spec) => Some(Part::All),
-        (_, Some(Outcome::Failed | Outcome::Cancelled)) => Some(Part::AllButHandlers),
+    match spec.spec.trigger() {
+        Trigger::Manual => None,
+        Trigger::OnParamChange => Some(Part::Params),
+        Trigger::OnChange | Trigger::Once => Some(part_after_outcome(status, spec)),
     }
 }
 
-/// Why this spec would make a run due by itself, if it would.
-pub fn edit_cause(status: &TaskStatus, spec: &Compiled) -> Option<Cause> {
-    let part = deciding_part(status, spec)?;
-    if status.run.is_none() {
-        return Some(Cause::Created);
+/// After a failure, more kinds of edit are worth another try than after a success.
+fn part_after_outcome(status: &TaskStatus, spec: &Compiled) -> Part {
+    match status.run.as_ref().and_then(|run| run.outcome) {
+        None | Some(Outcome::Succeeded) => Part::Work,
+        Some(Outcome::Failed) if have_only_handlers_failed(status, spec) => Part::All,
+        Some(Outcome::Failed | Outcome::Cancelled) => Part::AllButHandlers,
     }
-    if spec.matches_latest_run(part, status) {
+}
+
+/// Why this spec would make a run due by itself, if it would: through an edit of the Task, or of a template.
+pub fn edit_cause(status: &TaskStatus, spec: &Compiled) -> Option<Cause> {
+    let deciding = deciding_part(status, spec);
+    if status.run.is_none() {
+        return deciding.map(|_| Cause::Created);
+    }
+    let cause_in = |part, cause| {
+        // A fixed handler gets another try, and the work that is done stays done.
+        let keeps_work = part == Part::All && spec.matches_latest_run(Part::Work, status);
+        (!spec.matches_latest_run(part, status)).then_some(if keeps_work { Cause::Resume } else { cause })
+    };
+    let edited = deciding.filter(|part| spec.is_edited_since(*part, &status.journal.own_digests));
+    (edited.and_then(|part| cause_in(part, Cause::SpecChange)))
+        .or_else(|| cause_in(part_that_templates_changed(status, spec)?, Cause::TemplateChange))
+}
+
+/// The part in which a difference from the latest run comes from a template, if `rerunOn` makes that count.
+fn part_that_templates_changed(status: &TaskStatus, spec: &Compiled) -> Option<Part> {
+    if !spec.spec.rerun_on.contains(&RerunOn::TemplateChange) || !may_rerun(status, &spec.spec) {
         return None;
     }
-    // A fixed handler gets another try, and the work that is done stays done.
-    let keeps_work = part == Part::All && spec.matches_latest_run(Part::Work, status);
-    Some(if keeps_work { Cause::Resume } else { Cause::SpecChange })
+    let part = part_after_outcome(status, spec);
+    let used = &status.run.as_ref()?.templates;
+    let has_other_work = spec.templates.iter().map(|template| template.as_used()).any(|now| {
+        used.iter().any(|then| {
+            (&then.namespace, &then.name) == (&now.namespace, &now.name) && then.work_digest != now.work_digest
+        })
+    });
+    (has_other_work || !spec.is_edited_since(part, &status.journal.own_digests)).then_some(part)
 }
 
 /// Whether the latest run, which failed, left all of its work in a state that `resume` keeps.
 fn have_only_handlers_failed(status: &TaskStatus, spec: &Compiled) -> bool {
-    let is_done = |step: &Step| {
-        status.commands.get(&step.command.name).is_some_and(|state| match state.phase {
+    let is_done = |command: &CompiledCommand| {
+        status.commands.get(&command.definition.name).is_some_and(|state| match state.phase {
             CommandPhase::Succeeded => !state.fingerprint.is_empty(),
             CommandPhase::Skipped => true,
             _ => false,
         })
     };
-    spec.steps.iter().filter(|step| step.command.run_on == RunOn::Success).all(is_done)
+    spec.commands.iter().filter(|command| command.definition.run_on == RunOn::Success).all(is_done)
 }
 
 /// Whether only a request may start another run.

@@ -14,6 +14,7 @@ use crate::{
         world::{Read, Record, Refusal, Response, Unusable, World, Write},
     },
     render::{Data, SecretOrConfigMap},
+    spec::TemplateId,
 };
 
 /// The Task's record, or why it cannot be used.
@@ -40,10 +41,16 @@ pub fn get_secret<'w>(world: &World<'w>, name: &str) -> Result<Option<&'w Secret
 
 /// Any other object, if it exists.
 pub fn get_object<'w>(world: &World<'w>, kind: &Kind, name: &str) -> Result<Option<&'w Value>, Blocked> {
-    read(world, Read::Object(kind.clone(), name.into()), |response| match response {
-        Response::Object(object) => Some(object.as_ref()),
-        _ => None,
-    })
+    read(world, Read::Object(kind.clone(), name.into()), object_in)
+}
+
+/// A template, if it exists.
+pub fn get_template<'w>(world: &World<'w>, id: &TemplateId) -> Result<Option<&'w Value>, Blocked> {
+    read(world, Read::Template(id.clone()), object_in)
+}
+
+fn object_in(response: &Response) -> Option<Option<&Value>> {
+    if let Response::Object(object) = response { Some(object.as_ref()) } else { None }
 }
 
 /// The metadata of the objects that a [`Read::List`] or [`Read::SharedSecrets`] finds.

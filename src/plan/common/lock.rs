@@ -19,25 +19,57 @@ pub enum Acquisition {
     Queued(Ticket, Wait),
 }
 
-/// Asks for a lock. A Task that is already waiting for it keeps its place.
+/// Asks for a lock for a whole run. A Task that is already waiting for it keeps its place.
 pub fn acquire(world: &World, lock: &Lock) -> Acquisition {
     let earlier = world.stored_status.lock.as_ref().filter(|ticket| !ticket.held && ticket.name == lock.name);
-    let ticket = Ticket {
+    let ticket = new_ticket(world, lock, earlier);
+    let is_unchanged = earlier == Some(&ticket);
+    grant_or_queue(world, ticket, &[], |holders| match is_unchanged {
+        false => format!("lock {} was held by Task {holders} when this Task joined a long queue", lock.name),
+        // A new message would cost a status write.
+        true => world.stored_status.message.clone(),
+    })
+}
+
+/// The same for an attempt at a command or item. `unstored` are the tickets that this plan has given out so far.
+pub fn acquire_for_attempt(
+    world: &World,
+    lock: &Lock,
+    (command, item): (&str, Option<u32>),
+    unstored: &[Ticket],
+) -> Acquisition {
+    let earlier = ticket_of(world.stored_status, command, item);
+    let ticket = Ticket { command: Some(command.into()), item, ..new_ticket(world, lock, earlier) };
+    grant_or_queue(world, ticket, unstored, |_| format!("lock {} has a long queue", lock.name))
+}
+
+fn new_ticket(world: &World, lock: &Lock, earlier: Option<&Ticket>) -> Ticket {
+    Ticket {
         name: lock.name.clone(),
         limit: lock.limit.unwrap_or(defaults::LOCK_LIMIT),
         asked_at: earlier.map_or(world.now, |ticket| ticket.asked_at),
-        held: false,
-    };
-    let others = world.neighbours.tickets(world.namespace(), &lock.name);
-    let Some(Line { holders, is_long }) = line_ahead(&world.task.key.name, &ticket, others) else {
+        ..Ticket::default()
+    }
+}
+
+fn grant_or_queue(
+    world: &World,
+    ticket: Ticket,
+    unstored: &[Ticket],
+    words_for_long_queue: impl FnOnce(&str) -> String,
+) -> Acquisition {
+    let task = &*world.task.key.name;
+    let mut others = world.neighbours.tickets(world.namespace(), &ticket.name);
+    others.retain(|(other, stored)| *other != task || !unstored.iter().any(|new| new.is_for_same(stored)));
+    others.extend(unstored.iter().filter(|new| new.name == ticket.name).map(|new| (task, new)));
+    let Some(Line { holders, is_long }) = line_ahead(task, &ticket, others) else {
         return Acquisition::Granted(Ticket { held: true, ..ticket });
     };
-    let (name, holders) = (&lock.name, holders.join(", "));
-    let message = match (is_long, earlier == Some(&ticket)) {
-        (false, _) => format!("lock {name} is held by Task {holders}"),
-        (true, false) => format!("lock {name} was held by Task {holders} when this Task joined a long queue"),
-        // A new message would cost a status write.
-        (true, true) => world.stored_status.message.clone(),
+    let holders = holders.join(", ");
+    let message = if is_long {
+        words_for_long_queue(&holders)
+    } else {
+        format!("lock {} is held by Task {holders}", ticket.name)
     };
     Acquisition::Queued(ticket, Wait::new(Reason::WaitingForLock, message))
 }
@@ -53,14 +85,16 @@ struct Line<'a> {
 
 /// `None` if the lock has a place for the Task of this name. The smallest limit that any ticket names counts.
 fn line_ahead<'a>(name: &str, own: &Ticket, mut others: Vec<(&'a str, &Ticket)>) -> Option<Line<'a>> {
-    others.retain(|(other, _)| *other != name);
+    // A ticket of this Task without a command stands for pods that an earlier one left, and those are waited for anyway.
+    others.retain(|(other, ticket)| *other != name || ticket.command.is_some() && !ticket.is_for_same(own));
     let limit = others.iter().map(|(_, ticket)| ticket.limit).fold(own.limit, u32::min) as usize;
-    others.retain(|(other, ticket)| ticket.held || (ticket.asked_at, *other) < (own.asked_at, name));
+    others.retain(|(other, ticket)| ticket.held || ticket.place(other) < own.place(name));
     if others.len() < limit {
         return None;
     }
-    others.sort_by_key(|(other, ticket)| (!ticket.held, ticket.asked_at, *other));
-    let holders = others.iter().take(limit.min(HOLDERS_NAMED)).map(|(other, _)| *other).collect();
+    others.sort_by_key(|(other, ticket)| (!ticket.held, ticket.place(other)));
+    let mut holders: Vec<&str> = others.iter().take(limit.min(HOLDERS_NAMED)).map(|(other, _)| *other).collect();
+    holders.dedup();
     Some(Line { holders, is_long: others.len() >= limit + NEAR_FRONT })
 }
 
@@ -72,6 +106,23 @@ pub fn is_held(status: &TaskStatus) -> bool {
 /// Whether the lock of a run that has ended can be released: nothing in the run's pods is still running.
 pub fn can_release(world: &World, status: &TaskStatus) -> bool {
     is_held(status) && pods::find_live(world, &world.owner(status)).is_none()
+}
+
+/// The ticket of a command, or of one of its items.
+pub fn ticket_of<'a>(status: &'a TaskStatus, command: &str, item: Option<u32>) -> Option<&'a Ticket> {
+    status.command_locks.iter().find(|ticket| ticket.command.as_deref() == Some(command) && ticket.item == item)
+}
+
+/// Whether something may still run in a pod of the command or item that has this ticket.
+pub fn has_live_pod(world: &World, ticket: &Ticket) -> bool {
+    world.jobs.values().any(|tracked| {
+        // With its labels edited, it could be any attempt.
+        let is_of_ticket = tracked
+            .attempt
+            .as_ref()
+            .is_none_or(|it| Some(&it.command) == ticket.command.as_ref() && it.index == ticket.item);
+        tracked.own && is_of_ticket && tracked.own_pods().any(|pod| pod.is_live() && !pod.gated)
+    })
 }
 
 #[cfg(test)]
@@ -87,6 +138,7 @@ mod tests {
             limit,
             asked_at: Timestamp::from_second(second).unwrap(),
             held,
+            ..Ticket::default()
         };
         let table = [
             (1, vec![], None),

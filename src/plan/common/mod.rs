@@ -3,8 +3,10 @@
 pub mod calls;
 pub mod lock;
 pub mod ownership;
+pub mod params;
 pub mod pods;
 pub mod record;
 pub mod requests;
 pub mod task_summary;
+pub mod templates;
 pub mod values;

@@ -31,7 +31,16 @@ pub fn intact_or_new(world: &World, status: &TaskStatus) -> Result<Record, Block
     record.meta = secret_to_replace;
     record.key_since = status.run_number() + 1;
     record.succeeded_params = status.last_success.as_ref().map(|success| full_params(world, &success.params));
+    let templates = world.spec.iter().flat_map(|spec| &spec.templates);
+    record.copy_templates(templates.filter(|template| status.journal.recorded_templates.contains(&template.digest)));
     record.replaces_lost_record = status.run.is_some();
+    Ok(record)
+}
+
+/// The same, for a decision that saves the record.
+pub fn writable(world: &World, status: &TaskStatus) -> Result<Record, Blocked> {
+    let record = intact_or_new(world, status)?;
+    require_writable(world)?;
     Ok(record)
 }
 

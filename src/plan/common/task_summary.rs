@@ -24,7 +24,7 @@ pub fn of(uid: &str, generation: i64, annotations: &BTreeMap<String, String>, st
         last_success: status.last_success.clone(),
         seen_successes: seen_successes.map(|(source, success)| (source.clone(), success.clone())).collect(),
         id: journal.id.clone(),
-        ticket: status.lock.clone().filter(|_| journal.uid == uid),
+        tickets: status.tickets().filter(|_| journal.uid == uid).cloned().collect(),
         has_schedule: status.next_run_at.is_some(),
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     },
     render::{Data, Owner, SecretOrConfigMap},
     spec::{
-        Compiled, Step,
+        Compiled, CompiledCommand,
         sources::{self, Source, split_version},
     },
 };
@@ -111,7 +111,7 @@ pub fn store_copy(world: &World, owner: &Owner, run: u32, original: &str, data: 
 
 /// Copies the outputs of other Tasks that a run reads, so that the run sees one version of them throughout.
 pub fn copy_upstream_outputs(world: &World, owner: &Owner, spec: &Compiled, run: u32) -> Result<(), Blocked> {
-    let mut sources = keys_by_source(spec.steps.iter().filter(|step| !step.is_cleanup()));
+    let mut sources = keys_by_source(spec.commands.iter().filter(|command| !command.is_cleanup()));
     sources.retain(|source, _| matches!(source, Source::Outputs { .. }));
     let copies = sources.iter().map(|(source, keys)| {
         store_copy(world, owner, run, &source.to_string(), only_keys(read_source(world, source)?, keys))
@@ -138,16 +138,16 @@ pub fn copy_for_deletion(world: &World, owner: &Owner, spec: &Compiled, existing
         };
         if data.is_empty() { Ok(()) } else { store_copy(world, owner, NO_RUN, &original, data) }
     };
-    let sources = keys_by_source(spec.steps.iter().filter(|step| step.is_cleanup()));
+    let sources = keys_by_source(spec.commands.iter().filter(|command| command.is_cleanup()));
     all(sources.iter().map(|(source, keys)| unless_waiting(copy(source, keys)))).map(drop)
 }
 
 /// The keys that are read of one source. `None` stands for all of them.
 type Keys = BTreeSet<Option<String>>;
 
-fn keys_by_source<'a>(steps: impl Iterator<Item = &'a Step>) -> BTreeMap<Source, Keys> {
+fn keys_by_source<'a>(commands: impl Iterator<Item = &'a CompiledCommand>) -> BTreeMap<Source, Keys> {
     let mut keys = BTreeMap::<Source, Keys>::new();
-    for (source, key) in steps.flat_map(|step| sources::fetched(&step.command)) {
+    for (source, key) in commands.flat_map(|command| sources::fetched(&command.definition)) {
         keys.entry(source).or_default().insert(key);
     }
     keys

@@ -7,16 +7,16 @@ use crate::{
         common::{record, requests},
         world::{Record, World},
     },
-    spec::{Compiled, Step, words::few},
+    spec::{Compiled, CompiledCommand, words::few},
 };
 
 /// The spec whose `Delete` commands are to run, and the Task's record. The spec is the present one or, if that is
 /// invalid, the latest run's.
 pub fn find<'w>(world: &World<'w>, status: &TaskStatus) -> Result<Option<(&'w Compiled, Record)>, Blocked> {
-    if requests::skips_cleanup(world) || status.journal.never_ran {
+    if requests::skips_cleanup(world) || status.journal.never_ran || status.journal.is_expired {
         return Ok(None);
     }
-    match spec_to_run(world, status)?.filter(|spec| spec.steps.iter().any(Step::is_cleanup)) {
+    match spec_to_run(world, status)?.filter(|spec| spec.commands.iter().any(CompiledCommand::is_cleanup)) {
         Some(spec) => Ok(Some((spec, record::intact_or_new(world, status)?))),
         None => Ok(None),
     }
@@ -31,13 +31,15 @@ fn spec_to_run<'w>(world: &World<'w>, status: &TaskStatus) -> Result<Option<&'w 
 
 /// Names the `Delete` commands that the deletion calls for and that have not succeeded, if there are any.
 pub fn unfinished(world: &World, status: &TaskStatus) -> Result<Option<String>, Blocked> {
-    let Some(run) = status.run.as_ref().filter(|_| !status.journal.never_ran) else { return Ok(None) };
+    let Some(run) = status.run.as_ref().filter(|_| !status.journal.never_ran && !status.journal.is_expired) else {
+        return Ok(None);
+    };
     let has_succeeded = |name: &str| {
         let by_itself = status.commands.get(name).is_some_and(|command| command.phase == CommandPhase::Succeeded);
         run.cause == Cause::Deletion && (by_itself || run.outcome == Some(Outcome::Succeeded))
     };
     let commands: Vec<Command> = match unless_waiting(spec_to_run(world, status))?.flatten() {
-        Some(spec) => spec.steps.iter().map(|step| step.command.clone()).collect(),
+        Some(spec) => spec.commands.iter().map(|command| command.definition.clone()).collect(),
         None => world.task.parsed_spec().map(|spec| spec.commands).unwrap_or_default(),
     };
     let unfinished = commands.iter().filter(|it| it.run_on == RunOn::Delete && !has_succeeded(&it.name));

@@ -6,7 +6,8 @@ use crate::{
     api::Reason,
     plan::{
         blocked::Wait,
-        start::{cycles, dependencies::SETTLING},
+        start::cycles,
+        time::SETTLING,
         world::{Subscription, TaskView, World},
     },
 };

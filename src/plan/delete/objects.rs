@@ -29,8 +29,9 @@ fn delete_all_but_records<'w>(world: &World<'w>, owner: &Owner) -> Result<owners
         ownership::private_objects(world, owner),
         ownership::published_objects(world, &[Kind::SECRET, Kind::CONFIG_MAP]),
     )?;
-    let commands = world.task.parsed_spec().map(|spec| spec.commands).unwrap_or_default();
-    published.retain(|(kind, meta)| is_deleted_with_task(kind, meta, &commands));
+    let spec = world.spec.as_ref().map(|spec| spec.spec.clone()).or_else(|_| world.task.parsed_spec());
+    let (commands, is_expired) = (spec.unwrap_or_default().commands, world.stored_status.journal.is_expired);
+    published.retain(|(kind, meta)| !is_expired && is_deleted_with_task(kind, meta, &commands));
     let (records, private): (Vec<_>, Vec<_>) =
         private.into_iter().partition(|(_, meta)| ownership::has_role(meta, Role::Record));
 

@@ -1,5 +1,6 @@
 //! Stage 4, finishing a run: give it its outcome, release its lock, and remove what old runs have left.
 
+mod expiry;
 pub mod outcome;
 pub mod retention;
 pub mod tidy;
@@ -7,13 +8,13 @@ pub mod tidy;
 use super::{
     blocked::{Blocked, Requeue},
     common::{
-        lock, ownership, record,
+        calls, lock, ownership, record,
         values::{self, ExistingCopy},
     },
     decision::Decision,
     run::{self, active_run::ActiveRun},
     status::draft::Draft,
-    world::World,
+    world::{World, Write},
 };
 use crate::{api::Cause, spec::Compiled};
 
@@ -37,7 +38,7 @@ fn end_run(world: &World, draft: &mut Draft, run: &ActiveRun) -> Result<(), Bloc
     Ok(())
 }
 
-/// Releases the lock of a run that has ended, once its pods have stopped.
+/// Releases the locks of a run that has ended, once its pods have stopped.
 ///
 /// It also leaves the lock's queue. `start` joins it again, at the same place, if the lock is all that a run waits for.
 pub fn release_lock(world: &World, draft: &mut Draft) {
@@ -45,6 +46,9 @@ pub fn release_lock(world: &World, draft: &mut Draft) {
         draft.apply(Decision::LockReleased);
     }
     draft.apply(Decision::LockQueueLeft);
+    let mut tickets = draft.status().command_locks.clone();
+    tickets.retain(|ticket| ticket.held && lock::has_live_pod(world, ticket));
+    draft.apply(Decision::CommandTickets { tickets, has_new_holder: false });
 }
 
 /// Applies `historyLimit` and `ttlAfterFinished`. A deletion that is refused is tried again, and holds up nothing else.
@@ -63,4 +67,17 @@ pub fn prune(world: &World, draft: &mut Draft, spec: &Compiled) {
             draft.apply(Decision::Pruned(expiry.pruned));
         }
     }
+}
+
+/// Applies `deleteAfter`. The status first notes that the deletion is Baton's own.
+pub fn delete_if_expired(world: &World, draft: &mut Draft, spec: &Compiled) -> Result<(), Blocked> {
+    let time = expiry::time(draft.status(), &spec.spec);
+    let is_expired = time.is_some_and(|time| time <= world.now);
+    draft.requeue(Requeue::at(time.filter(|_| !is_expired)));
+    if is_expired != draft.status().journal.is_expired {
+        draft.apply(Decision::Expired(is_expired));
+    } else if is_expired {
+        calls::write(world, "delete the Task, whose deleteAfter has passed", Write::DeleteTask)?;
+    }
+    Ok(())
 }

@@ -17,7 +17,7 @@ pub fn of<'w>(run: &ActiveRun<'w>, status: &TaskStatus) -> RunEnd<'w> {
         (None, Outcome::Succeeded) => (Reason::Succeeded, count_commands(status)),
         (None, Outcome::Failed | Outcome::Cancelled) => first_failure(run),
     };
-    RunEnd { outcome: run.outcome(), reason, message, params: &run.spec.spec.params, undone: undone_commands(run) }
+    RunEnd { outcome: run.outcome(), reason, message, spec: &run.spec.spec, undone: undone_commands(run) }
 }
 
 fn first_failure(run: &ActiveRun) -> (Reason, String) {
@@ -49,11 +49,11 @@ fn count_commands(status: &TaskStatus) -> String {
 fn undone_commands<'w>(run: &ActiveRun<'w>) -> Vec<&'w str> {
     let mut is_undone = vec![false; run.states.len()];
     for &index in run.spec.order.iter().rev() {
-        let (step, state) = (&run.spec.steps[index], &run.states[index]);
+        let (command, state) = (&run.spec.commands[index], &run.states[index]);
         let may_have_run = state.started_at.is_some() || state.final_reason() == Some(Reason::JobLost);
-        is_undone[index] |= step.command.run_on == RunOn::Failure && may_have_run;
+        is_undone[index] |= command.definition.run_on == RunOn::Failure && may_have_run;
         if is_undone[index] {
-            step.needs.iter().for_each(|&need| is_undone[need] = true);
+            command.needs.iter().for_each(|&need| is_undone[need] = true);
         }
     }
     (0..is_undone.len()).filter(|&index| is_undone[index]).map(|index| run.name(index)).collect()

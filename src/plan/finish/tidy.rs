@@ -62,8 +62,8 @@ fn close_pod(pod: &PodView) -> Option<Write> {
     if pod.gated && !pod.generated {
         return Some(pods::delete_pod(pod));
     }
-    let has_leftovers = pod.main_exit().is_some() && pod.has_lingering_container() && !pod.has_stop_deadline();
-    has_leftovers.then(|| pods::stop_leftovers(pod))
+    let has_leftovers = pod.main_exit().is_some() && pod.has_lingering_container() || pod.has_unstartable_step();
+    (has_leftovers && !pod.has_stop_deadline()).then(|| pods::stop_leftovers(pod))
 }
 
 /// A pod that seems to be gone is included, because it may only have lost the label that the watch selects by.

@@ -1,4 +1,4 @@
-//! The active run as the decisions about its commands see it. A command is known by its index in `spec.steps`.
+//! The active run as the decisions about its commands see it. A command is known by its index in `spec.commands`.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::{
         world::{Record, World},
     },
     render::{CommandReport, Owner, Report},
-    spec::{Compiled, Step},
+    spec::{Compiled, CompiledCommand},
 };
 
 /// Why commands are stopped.
@@ -86,11 +86,13 @@ impl<'w> ActiveRun<'w> {
     pub fn new(world: &'w World<'w>, status: &TaskStatus, spec: &'w Compiled, record: &'w Record) -> Option<Self> {
         let run = status.active_run()?;
         let not_in_this_run = CommandStatus { phase: CommandPhase::Skipped, ..CommandStatus::default() };
-        let state_of = |step: &Step| status.commands.get(&step.command.name).unwrap_or(&not_in_this_run).clone();
-        let states: Vec<CommandStatus> = spec.steps.iter().map(state_of).collect();
-        let sets_off_fail_fast = |(step, state): (&Step, &CommandStatus)| {
+        let state_of = |command: &CompiledCommand| {
+            status.commands.get(&command.definition.name).unwrap_or(&not_in_this_run).clone()
+        };
+        let states: Vec<CommandStatus> = spec.commands.iter().map(state_of).collect();
+        let sets_off_fail_fast = |(command, state): (&CompiledCommand, &CommandStatus)| {
             let has_failed_item = state.items.as_ref().is_some_and(|items| items.failed > 0);
-            (state.phase == CommandPhase::Failed || has_failed_item) && !step.command.allow_failure
+            (state.phase == CommandPhase::Failed || has_failed_item) && !command.definition.allow_failure
         };
         Some(Self {
             world,
@@ -102,36 +104,36 @@ impl<'w> ActiveRun<'w> {
             claim: status.journal.claim.clone(),
             // An active run has a reason only once it has been told to stop.
             stop: run.reason.map(|reason| if reason == Reason::Timeout { Stop::RunTimeout } else { Stop::Cancelled }),
-            is_failing_fast: spec.spec.fail_fast && spec.steps.iter().zip(&states).any(sets_off_fail_fast),
+            is_failing_fast: spec.spec.fail_fast && spec.commands.iter().zip(&states).any(sets_off_fail_fast),
             waits: vec![None; states.len()],
             ungathered: vec![0; states.len()],
             states,
         })
     }
 
-    pub fn step(&self, index: usize) -> &'w Step {
-        &self.spec.steps[index]
+    pub fn command(&self, index: usize) -> &'w CompiledCommand {
+        &self.spec.commands[index]
     }
 
     pub fn name(&self, index: usize) -> &'w str {
-        &self.step(index).command.name
+        &self.command(index).definition.name
     }
 
     /// Why a command must not go on, if it must not.
     pub fn stop_for(&self, index: usize) -> Option<Stop> {
         let stops = self.stop.into_iter().chain(self.is_failing_fast.then_some(Stop::FailFast));
-        let mut applying = stops.filter(|stop| stop.applies_to(self.step(index).command.run_on));
+        let mut applying = stops.filter(|stop| stop.applies_to(self.command(index).definition.run_on));
         applying.next().or(self.states[index].given_up.then_some(Stop::Cancelled))
     }
 
     /// Whether a command failed and does not have `allowFailure`.
     pub fn has_failed(&self, index: usize) -> bool {
-        self.states[index].phase == CommandPhase::Failed && !self.step(index).command.allow_failure
+        self.states[index].phase == CommandPhase::Failed && !self.command(index).definition.allow_failure
     }
 
     /// The commands of this run: the `Delete` commands if the Task is being deleted, and else all others.
     fn commands(&self) -> impl Iterator<Item = usize> {
-        (0..self.states.len()).filter(|&index| self.step(index).is_cleanup() == (self.cause == Cause::Deletion))
+        (0..self.states.len()).filter(|&index| self.command(index).is_cleanup() == (self.cause == Cause::Deletion))
     }
 
     pub fn failed_commands(&self) -> Vec<usize> {

@@ -40,7 +40,7 @@ pub fn if_next<'s>(
     if pods::is_attempt_recorded(status, attempt) {
         return None;
     }
-    let command = &spec.step(&attempt.command)?.command;
+    let command = &spec.command(&attempt.command)?.definition;
     // The end of each attempt is stored before the next Job is made, so the status can lack only that one Job.
     let next_number = status.commands.get(&command.name)?.attempts_at(attempt.index).jobs() + 1;
     let is_next = attempt.job_number == next_number

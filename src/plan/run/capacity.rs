@@ -1,8 +1,8 @@
 //! How many more Jobs one plan may ask for.
 
-use super::active_run::ActiveRun;
+use super::{active_run::ActiveRun, locks::CommandLocks};
 use crate::{
-    api::{CommandPhase, Reason},
+    api::{CommandPhase, Reason, TaskStatus},
     plan::{blocked::Wait, time::RETRY_REFUSED, world::World},
 };
 
@@ -24,10 +24,12 @@ pub struct Capacity {
     in_reconcile: usize,
     /// Under [`MAX_OPEN_ITEMS`].
     pub new_items: usize,
+    /// The places in locks that commands have taken or asked for.
+    pub locks: CommandLocks,
 }
 
 impl Capacity {
-    pub fn of(run: &ActiveRun) -> Self {
+    pub fn of(run: &ActiveRun, status: &TaskStatus) -> Self {
         let (mut open_attempts, mut open_items) = (0, 0);
         for state in run.states.iter().filter(|state| state.phase == CommandPhase::Running && state.ended.is_none()) {
             open_attempts += usize::from(state.attempts.is_open());
@@ -43,6 +45,7 @@ impl Capacity {
             in_operator: run.world.neighbours.free_slots(&run.world.task.key),
             in_reconcile: JOBS_PER_RECONCILE.saturating_sub(run.world.responses.jobs_requested),
             new_items: MAX_OPEN_ITEMS.saturating_sub(open_items),
+            locks: CommandLocks::of(run, status),
         }
     }
 

@@ -73,7 +73,7 @@ pub fn retry_if_due(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> P
 /// One that publishes only notes how its Jobs ended. Once that is stored, nothing that goes wrong with publishing can
 /// lose its outputs or run it again.
 pub fn conclude(run: &ActiveRun, index: usize, ending: Ending, has_outputs: bool) -> Result<Progress, Blocked> {
-    let command = &run.step(index).command;
+    let command = &run.command(index).definition;
     if has_outputs && publish::entries(command, &ending).next().is_some() {
         return Ok(CommandDecision::AwaitsPublishing(ending).into());
     }
@@ -87,7 +87,7 @@ pub fn conclude(run: &ActiveRun, index: usize, ending: Ending, has_outputs: bool
 /// Publishes the outputs of a command whose Jobs ended like this, and then ends the command.
 pub fn publish_and_end(run: &ActiveRun, index: usize, ending: Ending) -> Progress {
     let end: Progress = match publish::publish(run, index, &ending) {
-        Ok(outputs) => Progress::from(show_public(&run.step(index).command, &outputs)).and(ending),
+        Ok(outputs) => Progress::from(show_public(&run.command(index).definition, &outputs)).and(ending),
         Err(CommandError::Blocked(Blocked::Needs(calls))) => return calls.into(),
         Err(CommandError::Blocked(Blocked::Waits(wait))) => match run.stop_for(index) {
             None => return wait.into(),

@@ -1,9 +1,9 @@
 //! Whether a waiting command starts, is skipped, keeps an earlier result, or goes on waiting.
 //!
-//! The checks come in this order: `dependsOn`, `runOn`, `when`, inputs, `resume`, `approval`, a free slot. Every
+//! The checks come in this order: `dependsOn`, `runOn`, `when`, inputs, `resume` or `cache`, `approval`, a free slot, `lock`. Every
 //! plan makes them anew for as long as the command waits.
 //!
-//! In a resumed run, a command that `is_from_earlier_run` starts with its status from the run before. That result is
+//! In a resumed run or with a `cache`, a command that `is_from_earlier_run` starts with its status from the run before. That result is
 //! either kept, or dropped, and then the next plan treats the command like any other.
 
 use std::collections::BTreeMap;
@@ -20,6 +20,7 @@ use crate::{
     plan::{
         admit::approvals,
         blocked::{Blocked, Wait, all},
+        common::params,
         decision::CommandDecision,
     },
     spec::{
@@ -30,13 +31,13 @@ use crate::{
 
 /// Decides on the waiting command at this index.
 pub fn decide(run: &ActiveRun, index: usize, capacity: &mut Capacity, when_budget: &mut when::Budget) -> Progress {
-    let (step, state) = (run.step(index), &run.states[index]);
+    let (command, state) = (run.command(index), &run.states[index]);
     if let Err(wait) = require_dependencies_ended(run, index) {
         return wait.into();
     }
     // A dependency that runs again rules out keeping the result, whatever the other checks find.
     let may_be_as_before = |&need: &usize| run.states[need].is_from_earlier_run || is_as_before(&run.states[need]);
-    if state.is_from_earlier_run && !step.needs.iter().all(may_be_as_before) {
+    if state.is_from_earlier_run && !command.needs.iter().all(may_be_as_before) {
         return CommandDecision::EarlierResultDropped.into();
     }
     if let Some(ending) = ending_without_running(run, index) {
@@ -48,7 +49,7 @@ pub fn decide(run: &ActiveRun, index: usize, capacity: &mut Capacity, when_budge
     {
         return wait.into();
     }
-    if step.when.is_none() || state.is_when_true {
+    if command.when.is_none() || state.is_when_true {
         return start(run, index, capacity).into();
     }
     match evaluate_when(run, index, when_budget) {
@@ -56,7 +57,7 @@ pub fn decide(run: &ActiveRun, index: usize, capacity: &mut Capacity, when_budge
         Ok(false) if state.is_from_earlier_run && !was_skipped_by_same_when(run, index) => {
             CommandDecision::EarlierResultDropped.into()
         }
-        Ok(false) => CommandDecision::WhenFalse { fingerprint: step.digest.clone() }.into(),
+        Ok(false) => CommandDecision::WhenFalse { fingerprint: command.digest.clone() }.into(),
         Err(error) => error.into(),
     }
 }
@@ -64,20 +65,20 @@ pub fn decide(run: &ActiveRun, index: usize, capacity: &mut Capacity, when_budge
 /// Whether `when`, inputs, `resume` and `approval` have no say. Such a command needs no `ready` in the status, which
 /// keeps the status of a large Task smaller.
 fn needs_only_a_slot(run: &ActiveRun, index: usize) -> bool {
-    let (step, state) = (run.step(index), &run.states[index]);
-    let has_inputs = !step.command.inputs.is_empty() || step.command.for_each.is_some();
-    step.when.is_none() && !has_inputs && !state.is_from_earlier_run && !step.command.approval
+    let (command, state) = (run.command(index), &run.states[index]);
+    let has_inputs = !command.definition.inputs.is_empty() || command.definition.for_each.is_some();
+    command.when.is_none() && !has_inputs && !state.is_from_earlier_run && !command.definition.approval
 }
 
-/// A command that its `when` skips has read no input, so its fingerprint is the digest of its definition alone. A step
+/// A command that its `when` skips has read no input, so its fingerprint is the digest of its definition alone. One
 /// has a second digest if format 1 made another.
 fn was_skipped_by_same_when(run: &ActiveRun, index: usize) -> bool {
-    run.step(index).digests().any(|digest| *digest == run.states[index].fingerprint)
+    run.command(index).digests().any(|digest| *digest == run.states[index].fingerprint)
 }
 
 /// Even a command that will be skipped waits for all its dependencies, or its own dependents could overtake them.
 fn require_dependencies_ended(run: &ActiveRun, index: usize) -> Result<(), Wait> {
-    let mut unfinished = run.step(index).needs.iter().filter(|&&need| !run.states[need].phase.is_final()).peekable();
+    let mut unfinished = run.command(index).needs.iter().filter(|&&need| !run.states[need].phase.is_final()).peekable();
     if unfinished.peek().is_none() {
         return Ok(());
     }
@@ -86,12 +87,12 @@ fn require_dependencies_ended(run: &ActiveRun, index: usize) -> Result<(), Wait>
 
 /// How the command ends without running, if its `runOn` or a stop says so.
 fn ending_without_running(run: &ActiveRun, index: usize) -> Option<Ending> {
-    let step = run.step(index);
-    let by_run_on = match step.command.run_on {
-        RunOn::Success | RunOn::Delete => step.needs.iter().find_map(|&need| skip_because_of(run, need)),
+    let command = run.command(index);
+    let by_run_on = match command.definition.run_on {
+        RunOn::Success | RunOn::Delete => command.needs.iter().find_map(|&need| skip_because_of(run, need)),
         RunOn::Failure => {
-            let has_watched_failed = step.handles.iter().any(|&watched| run.has_failed(watched));
-            let has_run_timed_out = step.command.depends_on.is_empty() && run.stop == Some(Stop::RunTimeout);
+            let has_watched_failed = command.handles.iter().any(|&watched| run.has_failed(watched));
+            let has_run_timed_out = command.definition.depends_on.is_empty() && run.stop == Some(Stop::RunTimeout);
             let is_needed = has_watched_failed || has_run_timed_out;
             (!is_needed).then(|| skipped(Reason::NothingFailed, "nothing that it watches failed".into()))
         }
@@ -100,7 +101,7 @@ fn ending_without_running(run: &ActiveRun, index: usize) -> Option<Ending> {
     let by_stop = || run.stop_for(index).map(Stop::ending_if_unstarted);
     // It comes last, because a stop cancels the dependents of a cancelled command too, and does not skip them.
     let by_cancelled_dependency = || {
-        let needs = step.needs.iter().filter(|_| step.command.run_on == RunOn::Success);
+        let needs = command.needs.iter().filter(|_| command.definition.run_on == RunOn::Success);
         let cancelled = needs.copied().find(|&need| run.states[need].phase == CommandPhase::Cancelled)?;
         Some(skipped(Reason::DependencyFailed, format!("{} was cancelled", run.name(cancelled))))
     };
@@ -124,7 +125,7 @@ fn skipped(reason: Reason, message: String) -> Ending {
 }
 
 fn evaluate_when(run: &ActiveRun, index: usize, budget: &mut when::Budget) -> Result<bool, CommandError> {
-    let Some(condition) = &run.step(index).when else { return Ok(true) };
+    let Some(condition) = &run.command(index).when else { return Ok(true) };
     let next_reconcile =
         || Wait::new(Reason::WaitingForSlot, "waiting for its turn to evaluate when").retry_at(run.world.now);
     if budget.is_spent() {
@@ -136,11 +137,13 @@ fn evaluate_when(run: &ActiveRun, index: usize, budget: &mut when::Budget) -> Re
         let state = &run.states[other];
         Ok::<_, Blocked>((run.name(other), CommandFacts { phase: state.phase, exit_code: state.exit_code, outputs }))
     }))?;
+    let previous_params =
+        run.record.previous_params.as_ref().map(|recorded| params::of_command(recorded, run.name(index)));
     let facts = Facts {
-        params: &run.spec.spec.params,
+        params: &run.command(index).definition.params_with(&run.spec.spec.params),
         number: run.number,
         cause: run.cause,
-        previous_params: run.record.previous_params.as_ref(),
+        previous_params: previous_params.as_ref(),
         commands: BTreeMap::from_iter(commands),
     };
     let result = budget.evaluate(condition, &facts).ok_or_else(next_reconcile)?;
@@ -172,18 +175,18 @@ fn start(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> Result<Progr
         None => job::request(run, index, &inputs, None, capacity).into_progress(),
         // As in `job::request`, the record must first stop telling a backup that nothing is running.
         Some(_) if run.record.idle => job::end_idleness(run).into_progress(),
-        Some(total) => CommandDecision::ItemsCounted { total, fingerprint: inputs.fingerprint }.into(),
+        Some(total) => CommandDecision::ItemsCounted { total, fingerprint: inputs.fingerprint.to_string() }.into(),
     })
 }
 
 /// An earlier result is kept if the command's definition, its inputs and all its dependencies are as they were.
 fn keep_or_drop(run: &ActiveRun, index: usize, inputs: Inputs) -> Progress {
     let state = &run.states[index];
-    let are_dependencies_as_before = run.step(index).needs.iter().all(|&need| is_as_before(&run.states[need]));
-    if !are_dependencies_as_before || !inputs.matches(&state.fingerprint) {
+    let are_dependencies_as_before = run.command(index).needs.iter().all(|&need| is_as_before(&run.states[need]));
+    let Some(fingerprint) = inputs.fingerprint.if_kept(run, index).filter(|_| are_dependencies_as_before) else {
         return CommandDecision::EarlierResultDropped.into();
-    }
-    let kept = Progress::from(CommandDecision::EarlierResultKept { fingerprint: inputs.fingerprint });
+    };
+    let kept = Progress::from(CommandDecision::EarlierResultKept { fingerprint });
     match state.finished_at {
         Some(_) => kept.and(Ending::new(CommandPhase::Succeeded, Reason::Kept, "kept from an earlier run")),
         // Only some of its items succeeded. The next plan starts the others.
@@ -202,7 +205,7 @@ fn is_as_before(state: &CommandStatus) -> bool {
 }
 
 fn require_approval(run: &ActiveRun, index: usize) -> Result<(), Wait> {
-    if run.step(index).command.approval && !run.states[index].approved {
+    if run.command(index).definition.approval && !run.states[index].approved {
         return Err(approvals::wait_for(run.world, run.number, run.name(index)));
     }
     Ok(())

@@ -18,7 +18,7 @@ use crate::{
     api::{AttemptState, Attempts, CommandPhase, Ending, Note, Reason, keys},
     plan::{
         blocked::{Blocked, Calls, Requeue, Wait},
-        common::{calls, pods, values},
+        common::{calls, lock, pods, values},
         status::fit,
         time::deadline,
         world::{JobView, PodView, Refusal, TrackedJob, Write},
@@ -102,7 +102,7 @@ pub fn attempt(run: &ActiveRun, index: usize, item: Option<u32>, pod_requests: &
     }
     let of_format_1 = format_1::stopping_state(tracked).filter(|_| attempts.state == AttemptState::Started);
     let attempt = Attempt {
-        command: &run.step(index).command,
+        command: &run.command(index).definition,
         state: of_format_1.as_ref().unwrap_or(&attempts.state),
         tracked,
         run_stop,
@@ -110,8 +110,7 @@ pub fn attempt(run: &ActiveRun, index: usize, item: Option<u32>, pod_requests: &
         key: &run.record.key,
         now: run.world.now,
     };
-    let follower =
-        Follower { run, attempt: &attempt, attempts: &attempts, job_name: &job_name, is_item: item.is_some() };
+    let follower = Follower { run, attempt: &attempt, attempts: &attempts, job_name: &job_name, item };
     follower.carry_out(machine::next_action(&attempt), pod_requests).unwrap_or_else(Followed::from)
 }
 
@@ -131,7 +130,7 @@ struct Follower<'a> {
     /// The attempts as the status has them.
     attempts: &'a Attempts,
     job_name: &'a str,
-    is_item: bool,
+    item: Option<u32>,
 }
 
 impl Follower<'_> {
@@ -151,9 +150,9 @@ impl Follower<'_> {
                 Some(refusal) => self.carry_out(machine::pod_refused(self.attempt, &refusal), pod_requests),
                 None => Ok(Followed::Needs(Calls::default())),
             },
-            Action::StartPod(job, _) if self.is_input_replaced(job, world.now)? => {
-                let ending = Ending::failed(Reason::Disruption, INPUT_REPLACED);
-                self.end(AttemptResult { never_started: true, ..ending.into() })
+            Action::StartPod(job, _) if self.is_input_replaced(job, world.now)? => self.replace(INPUT_REPLACED),
+            Action::StartPod(..) if self.lacks_its_lock() => {
+                self.replace("its Job arrived after its lock was released")
             }
             Action::StartPod(job, pod) => self.start_pod(job, pod).map(|()| Followed::unchanged(None)),
             Action::ShowReady(job) => {
@@ -164,6 +163,18 @@ impl Follower<'_> {
             }
             Action::End(result) => self.end(result),
         }
+    }
+
+    /// Ends an attempt in which nothing has run, so that it gets another Job.
+    fn replace(&self, why: &str) -> Result<Followed, Blocked> {
+        self.end(AttemptResult { never_started: true, ..Ending::failed(Reason::Disruption, why).into() })
+    }
+
+    /// That happens if the creation of the Job got no answer, and took effect much later.
+    fn lacks_its_lock(&self) -> bool {
+        let command = self.attempt.command;
+        let ticket = lock::ticket_of(self.run.world.stored_status, &command.name, self.item);
+        command.lock.is_some() && !ticket.is_some_and(|ticket| ticket.held)
     }
 
     fn in_state(&self, state: AttemptState, note: Note, requeue: Requeue) -> Followed {
@@ -255,7 +266,7 @@ impl Follower<'_> {
         };
         let (mut ending, mut outputs) = match self.collect(&result, &ending)? {
             // An item's outputs are stored later, when they are gathered, and that may have to wait.
-            Collected::Outputs(_) if self.is_item && self.log_deadline().is_some() => {
+            Collected::Outputs(_) if self.item.is_some() && self.log_deadline().is_some() => {
                 return Ok(self.without_log_deadline(None, Requeue::default()));
             }
             Collected::Outputs(outputs) => (ending.clone(), outputs),
@@ -267,7 +278,7 @@ impl Follower<'_> {
             }
             Collected::LogRefused(wait) => return Ok(self.await_log(wait)),
         };
-        if let Some(data) = outputs.clone().filter(|_| !self.is_item) {
+        if let Some(data) = outputs.clone().filter(|_| self.item.is_none()) {
             let run = self.run;
             match values::store_outputs(run.world, &run.owner, run.number, &self.attempt.command.name, data) {
                 Err(Blocked::Waits(_)) if is_stopped => (ending, outputs) = (stopped_before_outputs(), None),
@@ -299,7 +310,7 @@ impl Follower<'_> {
         let has_succeeded = *ending == Ending::SUCCEEDED;
         // The outputs were stored before the Job said `Complete`, so the pod is not needed again.
         if has_succeeded
-            && !self.is_item
+            && self.item.is_none()
             && self.has_recorded_result()
             && let Some(stored) = values::read_outputs(run.world, &run.owner, run.number, &command.name)?
         {
@@ -313,7 +324,7 @@ impl Follower<'_> {
         };
         let completeness = if has_succeeded { Completeness::Required } else { Completeness::NotRequired };
         let collected = outputs::collect(run, command, self.job_name, pod, completeness)?;
-        Ok(if self.is_item { outputs::require_text(collected) } else { collected })
+        Ok(if self.item.is_some() { outputs::require_text(collected) } else { collected })
     }
 
     /// Waits for the agent to hand over the outputs. If it would not end by itself, the pod is stopped.

@@ -61,7 +61,7 @@ pub fn gather(run: &ActiveRun, index: usize, total: u32, ended: &mut [(u32, Last
 
 fn arrays_so_far<'w>(run: &ActiveRun<'w>, index: usize, total: u32) -> Result<Arrays<'w>, Blocked> {
     let stored = run.states[index].stored.then(|| inputs::stored_outputs(run, index)).transpose()?;
-    let arrays = run.step(index).command.outputs.iter().map(|output| {
+    let arrays = run.command(index).definition.outputs.iter().map(|output| {
         let json = stored.and_then(|stored| stored.get(&output.name));
         let mut array: Vec<Option<String>> =
             json.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default();

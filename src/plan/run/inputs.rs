@@ -4,18 +4,17 @@ use std::collections::HashSet;
 
 use serde_json::value::RawValue;
 
-use super::{active_run::ActiveRun, expand, progress::CommandError};
+use super::{active_run::ActiveRun, expand, fingerprint::Fingerprint, progress::CommandError};
 use crate::{
-    api::{Cause, CommandPhase, Delivery, Ending, ForEach, Input, MAX_ITEMS, OutputRef, Reason},
+    api::{Cause, Command, CommandPhase, Delivery, Ending, ForEach, Input, MAX_ITEMS, OutputRef, Reason},
     plan::{
         blocked::{Blocked, Wait, all, both, unless_waiting},
         common::values,
-        start::resume,
         time::RETRY_REFUSED,
     },
     render::{Data, Delivered},
     spec::{
-        self, Item, digest,
+        self, Item,
         sources::{self, Source},
         syntax,
     },
@@ -28,17 +27,7 @@ const MAX_READ_BYTES: usize = 4 * 1024 * 1024;
 pub struct Inputs<'a> {
     pub values: Vec<Delivered>,
     pub items: Option<ItemSource<'a>>,
-    /// A digest of the command's definition and of what it reads. See `resume::plain_fingerprint`.
-    pub fingerprint: String,
-    /// The same with the record's key, for each of the step's digests.
-    keyed_fingerprints: Vec<String>,
-}
-
-impl Inputs<'_> {
-    /// Whether an earlier run's fingerprint stands for the same work. Format 1 has keyed ones only.
-    pub fn matches(&self, earlier: &str) -> bool {
-        self.fingerprint == earlier || self.keyed_fingerprints.iter().any(|keyed| keyed == earlier)
-    }
+    pub fingerprint: Fingerprint,
 }
 
 /// Where a `forEach` gets its items.
@@ -67,27 +56,24 @@ impl ItemSource<'_> {
 
 /// Reads all that the command at this index needs to start.
 pub fn resolve<'w>(run: &ActiveRun<'w>, index: usize) -> Result<Inputs<'w>, CommandError> {
-    let step = run.step(index);
-    let each = step.command.for_each.as_ref();
+    let command = run.command(index);
+    let each = command.definition.for_each.as_ref();
     let list = each
         .and_then(|each| each.output.as_ref())
         .map(|output| read_output(run, output)?.ok_or_else(|| unavailable("forEach", output)));
-    let (values, list) = both(read_inputs(run, &step.command.inputs), list.transpose())?;
+    let (values, list) = both(read_inputs(run, &command.definition), list.transpose())?;
 
     let parts: Vec<&[u8]> = values.iter().flat_map(|value| [value.name.as_bytes(), &value.value]).chain(list).collect();
-    let keyed = |definition: &String| {
-        digest::hex(digest::keyed(&run.record.key, &[&[definition.as_bytes()], &parts[..]].concat()), 8)
-    };
-    let keyed_fingerprints: Vec<String> = step.digests().map(keyed).collect();
-    let fingerprint = resume::plain_fingerprint(step).unwrap_or_else(|| keyed_fingerprints[0].clone());
+    let fingerprint = Fingerprint::of(run, index, &parts)?;
     let items = match list {
         Some(json) => Some(parse_items(json)?),
         None => each.map(ItemSource::Listed),
     };
-    Ok(Inputs { values, items, fingerprint, keyed_fingerprints })
+    Ok(Inputs { values, items, fingerprint })
 }
 
-fn read_inputs(run: &ActiveRun, inputs: &[Input]) -> Result<Vec<Delivered>, CommandError> {
+fn read_inputs(run: &ActiveRun, command: &Command) -> Result<Vec<Delivered>, CommandError> {
+    let inputs = &command.inputs;
     // A thousand inputs can name the same large value, so the copying ends at a limit.
     let mut bytes = 0;
     let values = all(inputs.iter().map(|input| {
@@ -95,7 +81,7 @@ fn read_inputs(run: &ActiveRun, inputs: &[Input]) -> Result<Vec<Delivered>, Comm
             let why = "the inputs come to more than 4 MiB; the limit is 1 MiB";
             return Err(CommandError::failed(Reason::InputTooLarge, why));
         }
-        let values = read_input(run, input)?;
+        let values = read_input(run, command, input)?;
         bytes += values.iter().map(|value| value.name.len() + value.value.len()).sum::<usize>();
         Ok(values)
     }))?;
@@ -125,7 +111,7 @@ fn without_repeated_names(inputs: &[Input], values: Vec<Vec<Delivered>>) -> Vec<
 }
 
 /// The value of one input or, for a whole Secret or ConfigMap, one value for each key.
-fn read_input(run: &ActiveRun, input: &Input) -> Result<Vec<Delivered>, CommandError> {
+fn read_input(run: &ActiveRun, command: &Command, input: &Input) -> Result<Vec<Delivered>, CommandError> {
     let delivered =
         |name: &str, value: &[u8]| Delivered { name: name.into(), delivery: input.delivery, value: value.into() };
     let default = input.default.as_ref().map(String::as_bytes);
@@ -135,7 +121,7 @@ fn read_input(run: &ActiveRun, input: &Input) -> Result<Vec<Delivered>, CommandE
         return Ok(vec![delivered(&input.name, value)]);
     }
     let Some((source, key)) = sources::of_input(input) else {
-        let param = input.param.as_ref().and_then(|name| run.spec.spec.params.get(name));
+        let param = input.param.as_ref().and_then(|name| command.params.get(name).or(run.spec.spec.params.get(name)));
         let text = input.value.as_ref().or(param).map(String::as_bytes);
         return Ok(vec![delivered(&input.name, text.or(default).unwrap_or_default())]);
     };

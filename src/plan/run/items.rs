@@ -56,7 +56,7 @@ pub fn follow(run: &ActiveRun, index: usize, has_calls: bool) -> FollowedItems {
         ungathered = std::mem::take(&mut ended).len();
     }
     let has_new_outputs = ended.iter().any(|(_, last)| last.ending == Ending::SUCCEEDED);
-    if !run.step(index).command.outputs.is_empty() && (has_new_outputs || items.total == 0) {
+    if !run.command(index).definition.outputs.is_empty() && (has_new_outputs || items.total == 0) {
         // The arrays are written whole, so not while the results of more items are on their way.
         if has_calls || !progress.calls.is_empty() {
             return FollowedItems { progress, ungathered, is_up_to_date: false };
@@ -133,7 +133,7 @@ pub fn start_due(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> Prog
     let next_retry_at = between.iter().filter_map(|item| items.attempts(*item).retry_at().filter(|at| now < *at)).min();
     let mut progress = Progress::from(Requeue::at(next_retry_at));
 
-    let each = run.step(index).command.for_each.as_ref();
+    let each = run.command(index).definition.for_each.as_ref();
     let parallelism = each.and_then(|each| each.parallelism).unwrap_or(defaults::ITEM_PARALLELISM) as usize;
     let room = (parallelism + run.ungathered[index]).saturating_sub(open.len());
     let is_new = |item: &u32| items.attempts(*item) == Attempts::default();
@@ -148,9 +148,9 @@ pub fn start_due(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> Prog
         return progress;
     }
 
-    // While items are running, a lack of slots is not worth showing.
+    // While items are running, a wait for a slot or for the lock is not worth showing.
     let waiting = |wait: Wait| match wait.reason {
-        Reason::WaitingForSlot if !open.is_empty() => Progress::from(wait.requeue),
+        Reason::WaitingForSlot | Reason::WaitingForLock if !open.is_empty() => Progress::from(wait.requeue),
         _ => wait.into(),
     };
     if let Err(wait) = capacity.require_slot(run.world) {
@@ -169,7 +169,7 @@ pub fn start_due(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> Prog
             JobRequest::Fails(ending) => {
                 progress.add(CommandDecision::ItemEnded { item, ending, is_in_job_status: false })
             }
-            request @ (JobRequest::Calls(_) | JobRequest::EndsIdleness) => {
+            request @ (JobRequest::Calls(_) | JobRequest::EndsIdleness | JobRequest::TakesLock) => {
                 capacity.new_items = capacity.new_items.saturating_sub(is_new(&item).into());
                 progress.add(request.into_progress());
             }

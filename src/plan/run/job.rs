@@ -7,6 +7,7 @@ use super::{
     environment,
     inputs::Inputs,
     job_size,
+    locks::Permission,
     progress::{CommandError, Progress},
 };
 use crate::{
@@ -28,6 +29,8 @@ pub enum JobRequest {
     Calls(Calls),
     /// First the record must stop saying that the run is idle.
     EndsIdleness,
+    /// First the status must say that the attempt holds its lock.
+    TakesLock,
     /// It cannot be asked for yet.
     Waits(Wait),
     /// The API server refuses it for now, and the attempt waits in this state.
@@ -42,6 +45,7 @@ impl JobRequest {
         match self {
             Self::Calls(calls) => calls.into(),
             Self::EndsIdleness => Progress { ends_idleness: true, ..Progress::default() },
+            Self::TakesLock => Progress::default(),
             Self::Waits(wait) => wait.into(),
             Self::Refused(state, wait) => Progress::from(CommandDecision::AttemptMoved { item: None, state }).and(wait),
             Self::Fails(ending) => ending.into(),
@@ -59,7 +63,7 @@ impl From<CommandError> for JobRequest {
     }
 }
 
-/// Asks for the next Job of the command at this index, or of one of its items, if there is a free slot.
+/// Asks for the next Job of the command at this index, or of one of its items, if there is a free slot and its lock is free.
 pub fn request(
     run: &ActiveRun,
     index: usize,
@@ -72,6 +76,14 @@ pub fn request(
     }
     if run.record.idle {
         return end_idleness(run);
+    }
+    match capacity.locks.ask(run, index, item.map(|item| item.index)) {
+        Permission::Yes => {}
+        Permission::NotYet(wait) => return JobRequest::Waits(wait),
+        Permission::OnceStored => {
+            capacity.take_slot(0);
+            return JobRequest::TakesLock;
+        }
     }
     let (rendered, variable_bytes) = match render(run, index, inputs, item) {
         Ok(rendered) => rendered,
@@ -98,7 +110,7 @@ pub fn end_idleness(run: &ActiveRun) -> JobRequest {
 
 /// The Job and its input Secret, with the size of its containers' variables; or the failure for passing a limit.
 fn render(run: &ActiveRun, index: usize, inputs: &Inputs, item: Option<&Item>) -> Result<(Rendered, usize), Ending> {
-    let command = &run.step(index).command;
+    let command = &run.command(index).definition;
     let earlier = run.states[index].attempts_at(item.map(|item| item.index));
     let failed: Vec<&str> = run.failed_commands().into_iter().map(|failed| run.name(failed)).collect();
     let report = command.run_on.is_handler().then(|| run.report_for(index));
@@ -114,7 +126,7 @@ fn render(run: &ActiveRun, index: usize, inputs: &Inputs, item: Option<&Item>) -
         job_number: earlier.jobs() + 1,
         item,
         inputs: &inputs.values,
-        fingerprint: &inputs.fingerprint,
+        fingerprint: &inputs.fingerprint.to_string(),
         failed: &failed.join(","),
         report: report.as_ref(),
         claim: run.claim.as_deref(),
@@ -138,7 +150,7 @@ fn after_refusal(run: &ActiveRun, index: usize, item: Option<&Item>, refusal: &R
     if refusal.is_invalid() {
         return JobRequest::Fails(Ending::failed(Reason::PodRefused, &refusal.message));
     }
-    let (command, now) = (&run.step(index).command, run.world.now);
+    let (command, now) = (&run.command(index).definition, run.world.now);
     let state = run.states[index].attempts_at(item.map(|item| item.index)).state;
     match machine::refused(command, &state, refusal, now, |deadline| AttemptState::JobRefused { deadline }) {
         AfterRefusal::Wait(state, reason) => {

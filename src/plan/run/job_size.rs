@@ -10,10 +10,11 @@ const VARIABLE_BYTES: usize = 22;
 /// About what these variables come to over all containers. It is found without building them.
 pub fn variable_bytes(job: &JobInput) -> usize {
     let matrix = job.item.iter().flat_map(|item| &item.variables);
-    let literals = job.spec.params.iter().chain(matrix).map(|(name, value)| name.len() + value.len());
+    let literals =
+        job.spec.params.iter().chain(&job.command.params).chain(matrix).map(|(name, value)| name.len() + value.len());
     let item = job.item.filter(|item| !item.secret).map(|item| item.value.len());
     let inputs = job.inputs.iter().filter(|it| it.delivery != Delivery::File).map(|input| input.name.len());
     let each_container: usize = literals.chain(item).chain(inputs).map(|bytes| VARIABLE_BYTES + bytes).sum();
     let pod = &job.command.settings.pod;
-    each_container.saturating_mul(1 + pod.init_containers.len() + pod.sidecars.len())
+    each_container.saturating_mul(job.command.steps.len().max(1) + pod.init_containers.len() + pod.sidecars.len())
 }

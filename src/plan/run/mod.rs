@@ -9,12 +9,14 @@ pub mod command;
 pub mod eligibility;
 mod environment;
 mod expand;
+mod fingerprint;
 pub mod follow;
 pub mod gather;
 pub mod inputs;
 pub mod items;
 mod job;
 mod job_size;
+mod locks;
 pub mod markers;
 mod outputs;
 pub mod progress;
@@ -141,7 +143,7 @@ fn retake_lock(draft: &mut Draft, run: &ActiveRun) -> Result<bool, Blocked> {
 /// Goes through the commands in the order of their dependencies, so that a skip reaches all its dependents at once.
 fn start_commands(draft: &mut Draft, run: &mut ActiveRun) {
     // What one command uses of these two, the next cannot.
-    let (mut capacity, mut when_budget) = (Capacity::of(run), when::Budget::default());
+    let (mut capacity, mut when_budget) = (Capacity::of(run, draft.status()), when::Budget::default());
     for &index in &run.spec.order {
         let state = &run.states[index];
         let progress = match state.phase {
@@ -153,6 +155,7 @@ fn start_commands(draft: &mut Draft, run: &mut ActiveRun) {
         };
         apply(draft, run, index, progress);
     }
+    draft.apply(capacity.locks.into_decision());
 }
 
 /// Returns whether a handler is given up now.

@@ -96,19 +96,19 @@ fn read(
     pod: &PodView,
     completeness: Completeness,
 ) -> Result<Option<Data>, CommandError> {
-    let has_outputs_from = |source| command.outputs.iter().any(|output| output.source == source);
-    let files = has_outputs_from(OutputSource::File).then(|| match agent_report(run, job, pod)? {
+    let has_printed_outputs = command.outputs.iter().any(|output| output.source == OutputSource::Log);
+    let files = command.has_sealed_outputs().then(|| match agent_report(run, job, pod)? {
         Report::Outputs(files) => Ok(files),
         Report::TooLarge { largest } => Err(too_large(&largest)),
     });
-    let printed = has_outputs_from(OutputSource::Log).then(|| Ok(calls::get_printed_outputs(run.world, &pod.name)?));
+    let printed = has_printed_outputs.then(|| Ok(calls::get_printed_outputs(run.world, &pod.name)?));
     let (files, printed) = both(files.transpose(), printed.transpose())?;
     let mut files = files.unwrap_or_default();
 
     let mut outputs = Data::new();
     for output in &command.outputs {
         let found = match output.source {
-            OutputSource::File => files.remove(&output.name),
+            OutputSource::File | OutputSource::Stdout => files.remove(&output.name),
             OutputSource::Log => printed.and_then(|lines| lines.get(&output.name)).cloned().map(Found::Value),
         };
         match value_of(output, found.unwrap_or(Found::Missing)) {
@@ -131,7 +131,7 @@ fn value_of(output: &Output, found: Found) -> Result<Option<Vec<u8>>, CommandErr
     let (reason, fault) = match (found, output.source) {
         (Found::Value(value), _) => return Ok(Some(if output.exact { value } else { without_line_end(value) })),
         (Found::Missing, _) if output.optional => return Ok(None),
-        (Found::Missing, OutputSource::File) => {
+        (Found::Missing, OutputSource::File | OutputSource::Stdout) => {
             (Reason::OutputMissing, format!("was not written to $BATON_OUTPUTS/{name}"))
         }
         (Found::Missing, OutputSource::Log) => {

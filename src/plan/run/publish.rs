@@ -55,7 +55,7 @@ struct Target<'a> {
 
 /// Publishes the outputs of the command at this index, and returns them as they are afterwards.
 pub fn publish(run: &ActiveRun, index: usize, ending: &Ending) -> Result<Data, CommandError> {
-    let command = &run.step(index).command;
+    let command = &run.command(index).definition;
     let mut outputs = inputs::stored_outputs(run, index)?.clone();
     // Nothing is written before every object is known to be the Task's own, or not to exist.
     let found = targets(run, command, ending, &outputs)?;

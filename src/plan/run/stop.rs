@@ -44,8 +44,8 @@ pub fn decide(run: &ActiveRun, status: &TaskStatus) -> Stopping {
 
     let reason = if stop == Stop::RunTimeout { Reason::Timeout } else { Reason::Cancelled };
     let decision = Decision::RunStopping { reason, message, replacement };
-    let mut commands = run.spec.steps.iter().zip(&run.states);
-    if !commands.any(|(step, state)| stop.applies_to(step.command.run_on) && !state.phase.is_final()) {
+    let mut commands = run.spec.commands.iter().zip(&run.states);
+    if !commands.any(|(command, state)| stop.applies_to(command.definition.run_on) && !state.phase.is_final()) {
         Stopping::OnlyHandlersLeft(decision)
     } else if run.stop == Some(stop) {
         Stopping::UnderWay
@@ -57,7 +57,8 @@ pub fn decide(run: &ActiveRun, status: &TaskStatus) -> Stopping {
 /// The cause of the run that is due, if `concurrencyPolicy: Replace` lets it cancel the active one.
 fn replacement_cause(world: &World, status: &TaskStatus) -> Option<Cause> {
     let spec = &world.spec.as_ref().ok()?.spec;
-    let replaces = spec.concurrency_policy == ConcurrencyPolicy::Replace && !spec.suspend;
+    let replaces =
+        spec.concurrency_policy == ConcurrencyPolicy::Replace && !spec.suspend && world.template_obstacle.is_none();
     status.pending.as_ref().filter(|_| replaces).map(|pending| pending.cause)
 }
 

@@ -8,7 +8,7 @@ use std::{
     collections::{BTreeMap, HashMap, HashSet},
 };
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::{
     cycles, readiness,
@@ -19,13 +19,12 @@ use crate::{
     plan::{
         admit::rerun,
         blocked::{Blocked, Requeue, Wait, all},
+        common::templates,
+        time::SETTLING,
         world::{Subscription, TaskKey, TaskView, World},
     },
     spec::{Compiled, digest, words::hint},
 };
-
-/// How long Tasks that are applied together may take to arrive.
-pub const SETTLING: SignedDuration = SignedDuration::from_secs(5);
 
 /// Of several dependencies that are not satisfied, the status shows the one whose reason is first here.
 const GRAVEST_FIRST: [Reason; 5] = [
@@ -38,7 +37,8 @@ const GRAVEST_FIRST: [Reason; 5] = [
 
 /// Succeeds once every dependency is satisfied, with the requeue that tells if one no longer is.
 pub fn check(world: &World, status: &TaskStatus, spec: &Compiled, cause: Cause) -> Result<Requeue, Blocked> {
-    let mut requeue = Requeue::on(world.task.relations.upstream.iter().cloned().map(Subscription::Task));
+    let tasks = spec.dependencies.iter().filter_map(|dependency| TaskKey::named_by(dependency, world.namespace()));
+    let mut requeue = Requeue::on(tasks.map(Subscription::Task));
     let outcome = require_no_cycle(world).map_err(Blocked::from).and_then(|()| {
         let (mut unsatisfied, mut doubtful) = (Vec::new(), Vec::new());
         let checker = Checker::new(world, status, spec, cause);
@@ -111,18 +111,17 @@ impl<'a, 'w> Checker<'a, 'w> {
     }
 
     fn check(&self, dependency: &Dependency) -> Result<Satisfied<'w>, Blocked> {
-        match (&dependency.task, &dependency.object) {
-            (Some(name), _) => Ok(self.check_task(dependency, self.find(dependency, name)?)?),
+        match (TaskKey::named_by(dependency, self.world.namespace()), &dependency.object) {
+            (Some(key), _) => Ok(self.check_task(dependency, self.find(&key)?)?),
             (None, Some(object)) => readiness::check(self.world, object).map(Satisfied::ByObject),
             (None, None) => Ok(Satisfied::Certainly),
         }
     }
 
     /// A Task that does not allow this one gets the same message as one that does not exist.
-    fn find(&self, dependency: &Dependency, name: &str) -> Result<&'w TaskView, Wait> {
+    fn find(&self, key: &TaskKey) -> Result<&'w TaskView, Wait> {
         let namespace = self.world.namespace();
-        let key = TaskKey::new(dependency.namespace.as_deref().unwrap_or(namespace), name);
-        self.world.neighbours.task(&key).filter(|task| task.allows_dependents_from(namespace)).ok_or_else(|| {
+        self.world.neighbours.task(key).filter(|task| task.allows_dependents_from(namespace)).ok_or_else(|| {
             let or =
                 if *key.namespace == *namespace { "" } else { ", or its allowDependentsFrom lacks this namespace" };
             Wait::new(Reason::DependencyNotFound, format!("Task {} does not exist{or}", key.seen_from(namespace)))
@@ -141,7 +140,7 @@ impl<'a, 'w> Checker<'a, 'w> {
         if let Some(known) = self.upstream_specs.get(&upstream.key)
             && upstream.key.namespace == self.world.task.key.namespace
         {
-            known.declares_outputs.get_or_init(|| require_declared_outputs(self.spec, upstream)).clone()?;
+            known.declares_outputs.get_or_init(|| require_declared_outputs(self.world, self.spec, upstream)).clone()?;
         }
         // Matching params prove that the success is for this very version.
         if dependency.match_params.is_empty() && self.may_be_superseded(success.at) {
@@ -198,7 +197,8 @@ impl<'a, 'w> Checker<'a, 'w> {
     }
 
     fn declared_params(&self, upstream: &TaskView) -> BTreeMap<String, String> {
-        let parse = || upstream.parsed_spec().map(|spec| digest::shown_params(&spec.params)).unwrap_or_default();
+        let parse = || templates::spec_of(self.world.neighbours, upstream).or_else(|| upstream.parsed_spec().ok());
+        let parse = || parse().map(|spec| digest::shown_params(&spec.params)).unwrap_or_default();
         self.upstream_specs.get(&upstream.key).map_or_else(parse, |known| known.params.get_or_init(parse).clone())
     }
 
@@ -213,9 +213,9 @@ impl<'a, 'w> Checker<'a, 'w> {
 
 /// A command is skipped if an output that it needs does not exist. A typing error in the name of another Task's output
 /// must not end that way, as a run that succeeded without doing its work.
-fn require_declared_outputs(spec: &Compiled, upstream: &TaskView) -> Result<(), Wait> {
+fn require_declared_outputs(world: &World, spec: &Compiled, upstream: &TaskView) -> Result<(), Wait> {
     let name = &*upstream.key.name;
-    let commands = spec.steps.iter().filter(|step| !step.is_cleanup()).map(|step| &step.command);
+    let commands = spec.commands.iter().filter(|command| !command.is_cleanup()).map(|command| &command.definition);
     let required = commands.flat_map(|command| {
         let inputs = command.inputs.iter().filter(|input| input.default.is_none());
         let items = command.for_each.iter().filter_map(|each| each.output.as_ref());
@@ -225,8 +225,8 @@ fn require_declared_outputs(spec: &Compiled, upstream: &TaskView) -> Result<(), 
     if required.is_empty() {
         return Ok(());
     }
-    let upstream_commands = upstream.parsed_spec().map(|spec| spec.commands).unwrap_or_default();
-    let declared: HashSet<(&String, &String)> = (upstream_commands.iter())
+    let Some(upstream_spec) = templates::spec_of(world.neighbours, upstream) else { return Ok(()) };
+    let declared: HashSet<(&String, &String)> = (upstream_spec.commands.iter())
         .flat_map(|command| command.outputs.iter().map(|output| (&command.name, &output.name)))
         .collect();
     match required.into_iter().find(|output| !declared.contains(&(&output.command, &output.name))) {

@@ -2,8 +2,10 @@
 //!
 //! No Job is made here. The run exists once the status with its number is stored.
 
+mod cache;
 pub mod cycles;
 pub mod dependencies;
+mod fresh_templates;
 mod kstatus;
 pub mod new_run;
 pub mod preflight;
@@ -15,7 +17,7 @@ use super::{
     blocked::{Blocked, Wait},
     common::{
         lock::{self, Acquisition},
-        pods, record, requests,
+        pods, record, requests, templates,
         values::{self, ExistingCopy},
     },
     decision::{Decision, NewRun, RunEnd},
@@ -33,6 +35,7 @@ pub fn reconcile(world: &World, draft: &mut Draft, spec: &Compiled) -> Result<()
     let number = draft.status().run_number() + 1;
 
     if pending.cause == Cause::MarkSucceeded {
+        templates::require_usable(world, draft.status())?;
         begin(world, draft, new_run::marked_succeeded(world, draft.status(), spec, pending)?)?;
         let message = "the spec was recorded as done, without running";
         draft.apply(end_at_once(spec, Outcome::Succeeded, Reason::MarkedSucceeded, message));
@@ -48,6 +51,7 @@ pub fn reconcile(world: &World, draft: &mut Draft, spec: &Compiled) -> Result<()
 }
 
 fn start_run(world: &World, draft: &mut Draft, spec: &Compiled, pending: Pending) -> Result<(), Blocked> {
+    templates::require_usable(world, draft.status())?;
     draft.apply(preflight::check(world, draft.status(), spec)?);
     if spec.spec.suspend {
         return Err(Wait::new(Reason::Suspended, "a run is due, and suspend is true").into());
@@ -55,6 +59,7 @@ fn start_run(world: &World, draft: &mut Draft, spec: &Compiled, pending: Pending
     draft.requeue(dependencies::check(world, draft.status(), spec, pending.cause)?);
     pods::require_stopped(world, &world.owner(draft.status()))?;
     let ticket = acquire_lock(world, draft, spec)?;
+    fresh_templates::require(world)?;
     begin(world, draft, new_run::regular(world, draft.status(), spec, pending, ticket)?)
 }
 
@@ -64,7 +69,9 @@ fn while_no_run_is_due(world: &World, draft: &mut Draft, spec: &Compiled) -> Res
         values::copy_for_deletion(world, &world.owner(draft.status()), spec, ExistingCopy::Keep)?;
     }
     // Whoever applies a nightly Task learns of a faulty pod now, and not at night.
-    draft.apply(preflight::check(world, draft.status(), spec)?);
+    if let Some(decision) = preflight::check_between_runs(world, draft.status(), spec)? {
+        draft.apply(decision);
+    }
     Ok(())
 }
 
@@ -89,6 +96,5 @@ pub fn begin(world: &World, draft: &mut Draft, run: NewRun) -> Result<(), Blocke
 }
 
 fn end_at_once<'a>(spec: &'a Compiled, outcome: Outcome, reason: Reason, message: &str) -> Decision<'a> {
-    let params = &spec.spec.params;
-    Decision::RunEnded(RunEnd { outcome, reason, message: message.into(), params, undone: Vec::new() })
+    Decision::RunEnded(RunEnd { outcome, reason, message: message.into(), spec: &spec.spec, undone: Vec::new() })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::resume;
+use super::{cache, resume};
 use crate::{
     api::{Cause, CommandPhase, CommandStatus, Kind, Pending, Reason, Requests, RunOn, TaskStatus, Ticket},
     plan::{
@@ -17,7 +17,7 @@ use crate::{
     },
     render,
     spec::{
-        Compiled, Step,
+        Compiled, CompiledCommand,
         canonical::{Form, Part},
         changes::changes,
     },
@@ -36,10 +36,12 @@ pub fn regular<'a>(
     let (owner, number) = (world.owner(status), status.run_number() + 1);
     let record = record::intact_or_new(world, status)?;
     let resumed = match pending.cause {
-        Cause::Resume => resume::candidates(world, status, spec, &record)?,
-        _ => Commands::new(),
+        Cause::Resume => {
+            let candidates = resume::candidates(world, status, spec, &record)?;
+            resume::require_comparable(status, &record, &candidates).map(|()| candidates)?
+        }
+        _ => cache::candidates(world, status, spec, &record, &pending.requests)?,
     };
-    resume::require_comparable(status, &record, &resumed)?;
     let copies = all([
         resume::copy_outputs(world, &owner, &resumed, number),
         values::copy_upstream_outputs(world, &owner, spec, number),
@@ -59,8 +61,9 @@ pub fn marked_succeeded<'a>(
     mut pending: Pending,
 ) -> Result<NewRun<'a>, Blocked> {
     let record = record::intact_or_new(world, status)?;
-    let commands = for_each_command(spec, |step| {
-        let phase = if step.command.run_on == RunOn::Success { CommandPhase::Succeeded } else { CommandPhase::Skipped };
+    let commands = for_each_command(spec, |command| {
+        let phase =
+            if command.definition.run_on == RunOn::Success { CommandPhase::Succeeded } else { CommandPhase::Skipped };
         CommandStatus { phase, reason: Some(Reason::MarkedSucceeded), ..CommandStatus::default() }
     });
     let copies = values::copy_for_deletion(world, &world.owner(status), spec, ExistingCopy::Replace);
@@ -92,8 +95,8 @@ pub fn cancelled<'a>(
         record.key_since = number + 1;
     }
     resume::copy_outputs(world, &world.owner(status), &kept, number)?;
-    let commands = for_each_command(spec, |step| {
-        let earlier = kept.get(&step.command.name).cloned().unwrap_or_default();
+    let commands = for_each_command(spec, |command| {
+        let earlier = kept.get(&command.definition.name).cloned().unwrap_or_default();
         CommandStatus { phase: CommandPhase::Cancelled, reason: Some(Reason::Cancelled), ..earlier }
     });
     Ok(NewRun {
@@ -113,13 +116,14 @@ pub fn cleanup<'a>(
 ) -> Result<NewRun<'a>, Blocked> {
     let claim = workspace_claim(world, status, spec, resume::workspace_exists(world, status)?)?;
     let skipped = CommandStatus { phase: CommandPhase::Skipped, ..CommandStatus::default() };
-    let earlier = for_each_command(spec, |step| status.commands.get(&step.command.name).unwrap_or(&skipped).clone());
+    let earlier =
+        for_each_command(spec, |command| status.commands.get(&command.definition.name).unwrap_or(&skipped).clone());
     let mut commands = with_earlier_outputs(world, status, spec, earlier)?;
-    let cleanup = spec.steps.iter().filter(|step| step.is_cleanup());
-    commands.extend(cleanup.map(|step| (step.command.name.clone(), CommandStatus::default())));
+    let cleanup = spec.commands.iter().filter(|command| command.is_cleanup());
+    commands.extend(cleanup.map(|command| (command.definition.name.clone(), CommandStatus::default())));
     // If the present spec is invalid, `spec` is the one that the record has already.
     if world.spec.is_ok() {
-        record.freeze(world.task.spec.clone());
+        record.freeze(spec, &world.task.spec);
     }
     let sources = status.journal.watched.clone();
     Ok(NewRun { claim, ticket, sources, ..plain(spec, record, Cause::Deletion, commands) })
@@ -135,7 +139,7 @@ fn with_present_spec<'a>(
 ) -> Result<NewRun<'a>, Blocked> {
     let sources = rerun::seen_by_new_run(world, spec, &record.key)?;
     let changed_fields = changed_fields(status, spec, &record);
-    record.freeze(world.task.spec.clone());
+    record.freeze(spec, &world.task.spec);
     Ok(NewRun { requests: pending.requests, sources, changed_fields, ..plain(spec, record, pending.cause, commands) })
 }
 
@@ -164,8 +168,12 @@ fn changed_fields(status: &TaskStatus, spec: &Compiled, record: &Record) -> Vec<
 }
 
 /// A state for each command except the `Delete` ones.
-fn for_each_command(spec: &Compiled, state: impl Fn(&Step) -> CommandStatus) -> Commands {
-    spec.steps.iter().filter(|step| !step.is_cleanup()).map(|step| (step.command.name.clone(), state(step))).collect()
+fn for_each_command(spec: &Compiled, state: impl Fn(&CompiledCommand) -> CommandStatus) -> Commands {
+    spec.commands
+        .iter()
+        .filter(|command| !command.is_cleanup())
+        .map(|command| (command.definition.name.clone(), state(command)))
+        .collect()
 }
 
 /// Gives the commands of the next run the latest value of each output: the latest run's, or else the last success's.
@@ -177,7 +185,7 @@ fn with_earlier_outputs(
 ) -> Result<Commands, Blocked> {
     let (owner, latest_run) = (world.owner(status), status.run_number());
     let last_success = status.last_success.as_ref().map(|success| success.number);
-    let has_outputs = |name: &str| spec.step(name).is_some_and(|step| !step.command.outputs.is_empty());
+    let has_outputs = |name: &str| spec.command(name).is_some_and(|command| !command.definition.outputs.is_empty());
     let copies = commands.iter_mut().filter(|(name, _)| has_outputs(name)).map(|(name, command)| {
         let is_in_latest_run = status.commands.get(name).is_some_and(|earlier| earlier.stored);
         let runs = last_success.into_iter().chain(is_in_latest_run.then_some(latest_run));

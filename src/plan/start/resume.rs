@@ -16,7 +16,7 @@ use crate::{
         world::{Record, World},
     },
     render::Owner,
-    spec::{Compiled, Step, sources, words::few},
+    spec::{Compiled, CompiledCommand, sources, words::few},
 };
 
 /// Starts a fingerprint that was made without the record's key.
@@ -26,9 +26,9 @@ type Candidates = BTreeMap<String, CommandStatus>;
 
 /// The fingerprint of a command that reads nothing from outside its run. Its definition is then all that can differ,
 /// since it is kept only if the commands whose outputs it reads are. It needs no key, and so outlives a lost record.
-pub fn plain_fingerprint(step: &Step) -> Option<String> {
-    let reads_outside = sources::fetched(&step.command).next().is_some();
-    (!reads_outside).then(|| format!("{PLAIN}{}", &step.digest[..16]))
+pub fn plain_fingerprint(command: &CompiledCommand) -> Option<String> {
+    let reads_outside = sources::fetched(&command.definition).next().is_some();
+    (!reads_outside).then(|| format!("{PLAIN}{}", &command.digest[..16]))
 }
 
 /// The states, in the next run, of the commands whose earlier result may be kept. Without the earlier workspace there
@@ -40,8 +40,10 @@ pub fn candidates(world: &World, status: &TaskStatus, spec: &Compiled, record: &
             return Ok(Candidates::new());
         }
     }
-    let is_in_next_run = |name: &str| spec.step(name).is_some_and(|step| !step.is_cleanup());
-    let commands = status.commands.iter().filter(|(name, _)| is_in_next_run(name));
+    let may_keep = |name: &str| {
+        spec.command(name).is_some_and(|command| !command.is_cleanup() && !command.definition.is_never_kept())
+    };
+    let commands = status.commands.iter().filter(|(name, _)| may_keep(name));
     Ok(commands.filter_map(|(name, earlier)| Some((name.clone(), candidate(earlier)?))).collect())
 }
 

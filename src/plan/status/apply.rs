@@ -6,7 +6,7 @@ use super::{apply_to_command, events::Event, fit};
 use crate::{
     api::{Cause, CommandPhase, CommandStatus, Outcome, Reason, Run, Success, TaskStatus, keys},
     plan::{
-        common::requests,
+        common::{params, requests},
         decision::{Approvals, Decision, NewRun, RunEnd},
         world::{Record, World},
     },
@@ -63,6 +63,8 @@ impl Changes {
                 self.warnings.push(Event::mark_withdrawn());
             }
             Decision::SourcesSeen(sources) => status.journal.watched = sources,
+            Decision::EditAnswered(digests) => status.journal.own_digests = *digests,
+            Decision::TemplatesRecorded(record) => self.save_record_with_templates(*record),
             Decision::RunDue(pending) => status.pending = pending,
             Decision::ApprovalsJudged(approvals) => self.take_approvals(approvals),
 
@@ -77,6 +79,7 @@ impl Changes {
                     apply_to_command::apply(command, decision, world.second());
                 }
             }
+            Decision::CommandTickets { tickets, .. } => status.command_locks = tickets,
             Decision::RunStopping { reason, message, replacement } => {
                 status.journal.replacement_cause = replacement.or(status.journal.replacement_cause);
                 if let Some(run) = &mut status.run {
@@ -102,6 +105,7 @@ impl Changes {
                 status.journal.outputs_pruned = pruned.outputs;
                 status.journal.outputs_spared = pruned.spared;
             }
+            Decision::Expired(is_so) => status.journal.is_expired = is_so,
 
             Decision::DeletionSeen => (status.pending, status.next_run_at) = (None, None),
             Decision::CleanupIncomplete(undone) => self.warnings.push(Event::cleanup_incomplete(undone)),
@@ -119,6 +123,11 @@ impl Changes {
         (record.idle, record.replaces_lost_record) = (idle, false);
     }
 
+    fn save_record_with_templates(&mut self, record: Record) {
+        self.status.journal.recorded_templates = record.templates().iter().map(|it| it.digest.clone()).collect();
+        self.save_record(record, false);
+    }
+
     fn take_approvals(&mut self, approvals: Approvals) {
         let status = &mut self.status;
         status.journal.seen_approvals = approvals.seen;
@@ -131,7 +140,7 @@ impl Changes {
     }
 
     fn start_run(&mut self, world: &World, new: NewRun) {
-        self.save_record(new.record, false);
+        self.save_record_with_templates(new.record);
         self.changed_fields = new.changed_fields;
         let hook = keys::HOOKS.into_iter().find(|key| world.annotation(key).is_some());
         self.warnings.extend(hook.filter(|_| new.cause != Cause::Deletion).map(Event::hook));
@@ -150,10 +159,12 @@ impl Changes {
             requests: new.requests,
             params: None,
             work_digest: None,
+            own_work_digest: None,
+            templates: Vec::new(),
         };
         if let Some(previous) = status.run.replace(run) {
-            // The params of a hundred runs would not fit into the status.
-            status.history.insert(0, Run { params: None, ..previous });
+            // The params and templates of a hundred runs would not fit into the status.
+            status.history.insert(0, Run { params: None, templates: Vec::new(), ..previous });
         }
         status.commands = new.commands;
         status.pending = new.next;
@@ -180,9 +191,9 @@ impl Changes {
         }
         let is_cleanup = status.run.as_ref().is_some_and(|run| run.cause == Cause::Deletion);
         if end.outcome == Outcome::Succeeded && !is_cleanup {
-            let params = digest::shown_params(end.params);
+            let params = digest::shown_params(&end.spec.params);
             status.last_success = Some(Success { number: status.run_number(), at: world.now, params });
-            self.record.iter_mut().for_each(|record| record.succeeded_params = Some(end.params.clone()));
+            self.record.iter_mut().for_each(|record| record.succeeded_params = Some(params::to_record(end.spec)));
         }
     }
 }
@@ -201,6 +212,7 @@ fn restore(world: &World, status: &mut TaskStatus, saved: Option<Box<TaskStatus>
     status.journal.uid.clone_from(&world.task.uid);
     status.journal.changed_at = Some(world.now);
     status.lock = None;
+    status.command_locks.clear();
 }
 
 fn approve(status: &mut TaskStatus, name: &str) {

@@ -22,6 +22,14 @@ impl fmt::Display for Decision<'_> {
             Self::MarkIsFor(None) => write!(f, "mark-succeeded has a new value"),
             Self::MarkWithdrawn => write!(f, "mark-succeeded is dropped, because the work changed while it waited"),
             Self::SourcesSeen(sources) => write!(f, "rerunOn now watches {} sources", sources.len()),
+            Self::EditAnswered(_) => write!(f, "the edit starts no run, because the resolved spec is as it was"),
+            Self::TemplatesRecorded(_) => write!(f, "the record gets copies of the templates"),
+            Self::CommandTickets { tickets, .. } => {
+                let holders = tickets.iter().filter(|ticket| ticket.held).count();
+                write!(f, "{holders} attempts hold a lock, and {} wait for one", tickets.len() - holders)
+            }
+            Self::Expired(true) => write!(f, "deleteAfter has passed"),
+            Self::Expired(false) => write!(f, "deleteAfter no longer applies"),
             Self::RunDue(Some(pending)) => write!(f, "a run is due, because of {:?}", pending.cause),
             Self::RunDue(None) => write!(f, "no run is due any more"),
             Self::ApprovalsJudged(approvals) => write!(
@@ -74,10 +82,13 @@ impl fmt::Display for CommandDecision {
             Self::Ready(true) => write!(f, "its dependencies and inputs allow it to start"),
             Self::Ready(false) => write!(f, "an input that it had is no longer there"),
             Self::EarlierResultKept { .. } => {
-                write!(f, "resume keeps its result, because nothing it depends on changed")
+                write!(f, "it keeps its earlier result, because nothing it depends on changed")
             }
             Self::EarlierResultDropped => {
-                write!(f, "resume drops its result, because its definition, an input or a command before it changed")
+                write!(
+                    f,
+                    "it drops its earlier result, because its definition, an input or a command before it changed"
+                )
             }
             Self::ItemsCounted { total, .. } => write!(f, "it starts, with {total} items"),
             Self::JobFound { item, name, .. } => write!(f, "Job {name} is the next attempt{}", of(item)),

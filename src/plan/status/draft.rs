@@ -226,8 +226,8 @@ fn without_repeats(mut writes: Vec<Write>) -> Vec<Write> {
 
 /// How soon people and other Tasks should see a status. Only the progress of commands and a new message can wait.
 fn urgency_for_readers(old: &TaskStatus, new: &TaskStatus) -> Urgency {
-    let has_same_run =
-        (&old.run, &old.pending, &old.lock, &old.journal) == (&new.run, &new.pending, &new.lock, &new.journal);
+    let has_same_run = (&old.run, &old.pending, &old.journal) == (&new.run, &new.pending, &new.journal)
+        && old.tickets().eq(new.tickets());
     let has_seen_the_same = (old.observed_generation, old.next_run_at, &old.observed_requests)
         == (new.observed_generation, new.next_run_at, &new.observed_requests);
     let has_same_headline =

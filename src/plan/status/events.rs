@@ -144,9 +144,9 @@ impl<'a> Transition<'a> {
 fn is_warning(reason: Reason) -> Option<bool> {
     use Reason::*;
     match reason {
-        InvalidSpec | RecordDamaged | RequestRefused | DependencyFailed | DependencyCycle | DependencyUnreadable
-        | InputNotFound | WaitingForQuota | PodRefused | Unschedulable | ErrImagePull | PodNotStarting | BackOff
-        | OutputUnreadable | PublishConflict | PublishFailed => Some(true),
+        InvalidSpec | TemplateNotFound | RecordDamaged | RequestRefused | DependencyFailed | DependencyCycle
+        | DependencyUnreadable | InputNotFound | WaitingForQuota | PodRefused | Unschedulable | ErrImagePull
+        | PodNotStarting | BackOff | OutputUnreadable | PublishConflict | PublishFailed => Some(true),
         DependencyNotFound | WaitingForLock | WaitingForDependents | AwaitingApproval | Queued | Suspended => {
             Some(false)
         }

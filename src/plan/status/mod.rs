@@ -6,4 +6,5 @@ mod describe;
 pub mod draft;
 pub mod events;
 pub mod fit;
+pub mod of_template;
 mod summary;

@@ -8,12 +8,9 @@ use crate::{
         Cause, CommandPhase, CommandStatus, Condition, ConditionType, Outcome, Phase, Reason, Run, TaskStatus, Trigger,
         Truth,
     },
-    plan::{blocked::Wait, time::whole_second, world::World},
-    spec::{Problem, words::few},
+    plan::{blocked::Wait, common::templates, time::whole_second, world::World},
+    spec::{describe_problems, words::few},
 };
-
-/// How many of a spec's problems the message lists.
-const PROBLEMS_LISTED: usize = 20;
 
 type Explanation = (Reason, String);
 
@@ -67,7 +64,7 @@ fn during_run(world: &World, status: &TaskStatus, wait: Option<Explanation>) -> 
     if world.task.relations.suspend {
         return (Phase::Suspended, (Reason::Suspended, "no command starts while suspend is true".into()));
     }
-    let (reason, mut message) = wait.or_else(|| invalid_spec(world)).unwrap_or_else(|| activity(status));
+    let (reason, mut message) = wait.or_else(|| unusable_spec(world, status)).unwrap_or_else(|| activity(status));
     // Whoever fixes the spec of a run that is stuck expects that to take effect.
     let has_newer_spec = status.pending.as_ref().is_some_and(|pending| pending.cause == Cause::SpecChange);
     if has_newer_spec && reason != Reason::Running {
@@ -79,7 +76,7 @@ fn during_run(world: &World, status: &TaskStatus, wait: Option<Explanation>) -> 
 }
 
 fn between_runs(world: &World, status: &TaskStatus, wait: Option<Explanation>) -> (Phase, Explanation) {
-    if let Some((reason, message)) = invalid_spec(world).or(wait) {
+    if let Some((reason, message)) = unusable_spec(world, status).or(wait) {
         let phase = match reason {
             Reason::InvalidSpec => Phase::Failed,
             Reason::Suspended => Phase::Suspended,
@@ -102,7 +99,11 @@ fn between_runs(world: &World, status: &TaskStatus, wait: Option<Explanation>) -
         Some(Outcome::Cancelled) => Phase::Cancelled,
         Some(Outcome::Failed) | None => Phase::Failed,
     };
-    (phase, result_of(run))
+    let (reason, mut message) = result_of(run);
+    if let Some((_, why)) = world.template_obstacle {
+        message += &format!("; its next run cannot start: {why}");
+    }
+    (phase, (reason, message))
 }
 
 fn result_of(run: &Run) -> Explanation {
@@ -132,9 +133,14 @@ fn out_of_scope(world: &World, status: &TaskStatus) -> Option<Explanation> {
     (has_work && !world.is_in_scope()).then(|| (Reason::OutOfScope, message.into()))
 }
 
-fn invalid_spec(world: &World) -> Option<Explanation> {
-    let problems = world.spec.as_ref().err()?.iter().take(PROBLEMS_LISTED);
-    Some((Reason::InvalidSpec, problems.map(Problem::to_string).collect::<Vec<_>>().join("; ")))
+/// Why there is no spec to plan with. An error may be about to go away, with a change to a template.
+fn unusable_spec(world: &World, status: &TaskStatus) -> Option<Explanation> {
+    let problems = world.spec.as_ref().err()?;
+    let by_templates = world.template_obstacle.as_ref().and_then(|_| templates::require_usable(world, status).err());
+    Some(
+        by_templates
+            .map_or_else(|| (Reason::InvalidSpec, describe_problems(problems)), |wait| (wait.reason, wait.message)),
+    )
 }
 
 fn conditions(world: &World, status: &TaskStatus, phase: Phase, reason: Reason) -> Vec<Condition> {

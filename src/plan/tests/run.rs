@@ -53,11 +53,12 @@ fn a_waiting_command_starts_waits_or_is_skipped() {
         (reads_a, RUNNING, ["Succeeded, stored: true", "Waiting"], "read SecretOrConfigMap"),
         (reads_a, RUNNING, ["Succeeded", "Waiting"], "OutputUnavailable"),
         ("forEach: {items: [p, q]}", RUNNING, ["Succeeded", "Waiting"], "with 2 items"),
-        (after_a, RUNNING, ["Succeeded", "Waiting, keepable: true"], "resume drops"),
+        (after_a, RUNNING, ["Succeeded", "Waiting, keepable: true"], "drops its earlier result"),
     ] {
         let scene = two_commands("", b, run, states);
-        let progress =
-            scene.in_run(|run| eligibility::decide(run, 1, &mut Capacity::of(run), &mut when::Budget::default()));
+        let progress = scene.in_run(|run| {
+            eligibility::decide(run, 1, &mut Capacity::of(run, run.world.stored_status), &mut when::Budget::default())
+        });
         assert_says(&words(progress), expected, (b, states));
     }
 }
@@ -98,7 +99,11 @@ fn a_job_needs_a_slot_under_every_limit() {
     ] {
         let mut scene = two_commands(spec, "", RUNNING, ["Running, attempts: 1", "Waiting"]);
         (scene.free_slots, scene.responses.jobs_requested) = (free_slots, jobs_requested);
-        assert_eq!(scene.in_run(|run| in_a_word(Capacity::of(run).require_slot(run.world))), expected, "{spec}");
+        assert_eq!(
+            scene.in_run(|run| in_a_word(Capacity::of(run, run.world.stored_status).require_slot(run.world))),
+            expected,
+            "{spec}"
+        );
     }
 }
 
@@ -131,7 +136,8 @@ fn a_retry_gets_its_job_after_the_backoff() {
         ("Running, attempts: 1, retryAt: @-5", "create Job t-1-b-r1-", None),
     ] {
         let scene = two_commands("", "", RUNNING, ["Succeeded", state]);
-        let progress = scene.in_run(|run| command::retry_if_due(run, 1, &mut Capacity::of(run)));
+        let progress =
+            scene.in_run(|run| command::retry_if_due(run, 1, &mut Capacity::of(run, run.world.stored_status)));
         assert_eq!(progress.requeue.at, requeue);
         assert_says(&words(progress), expected, state);
     }
@@ -187,7 +193,8 @@ fn items_start_in_order_within_their_parallelism() {
     ] {
         let state = format!("Running, items: {{total: 3, {items}}}");
         let scene = two_commands("", "forEach: {items: [p, q, r], parallelism: 2}", RUNNING, ["Succeeded", &state]);
-        let writes = scene.in_run(|run| items::start_due(run, 1, &mut Capacity::of(run))).calls.writes;
+        let writes =
+            scene.in_run(|run| items::start_due(run, 1, &mut Capacity::of(run, run.world.stored_status))).calls.writes;
         assert_eq!(writes.len(), expected.len(), "{items}");
         writes.iter().zip(expected).for_each(|(write, name)| assert_says(&write.to_string(), name, items));
     }

@@ -14,12 +14,12 @@ use crate::{
         blocked::Blocked,
         run::active_run::ActiveRun,
         world::{
-            Neighbours, OperatorSettings, Read, Record, Response, Responses, TaskKey, TaskView, TrackedJobs, Unusable,
-            World,
+            Neighbours, OperatorSettings, Read, Record, Response, Responses, TaskKey, TaskView, TemplateView,
+            TrackedJobs, Unusable, World,
         },
     },
     render::SecretOrConfigMap,
-    spec::{Compiled, Problem},
+    spec::{Compiled, Problem, TemplateId},
 };
 
 /// A status whose run 1 started a minute ago.
@@ -84,7 +84,7 @@ impl Scene {
     /// If the status has a run, that began with this spec. The record is intact, and has been read.
     pub fn with_metadata(metadata: &str, spec: &str, status: &str) -> Self {
         let task = task("t", metadata, spec, status);
-        let (spec, mut status) = (task.compile().map(Arc::new), task.parsed_status().unwrap());
+        let (spec, mut status) = (task.compile(&[]).map(Arc::new), task.parsed_status().unwrap());
         if let Ok(spec) = spec.as_ref()
             && status.run.is_some()
         {
@@ -101,7 +101,7 @@ impl Scene {
     /// Edits the spec after the latest run.
     pub fn edit(&mut self, spec: &str) {
         let edited = task("t", "", spec, "");
-        self.spec = edited.compile().map(Arc::new);
+        self.spec = edited.compile(&[]).map(Arc::new);
         self.task = TaskView { spec: edited.spec, relations: edited.relations, generation: 2, ..self.task.clone() };
     }
 
@@ -131,6 +131,7 @@ impl Scene {
             task: &self.task,
             stored_status: &self.status,
             spec: &self.spec,
+            template_obstacle: &None,
             jobs: &self.jobs,
             has_record: true,
             responses: &self.responses,
@@ -152,6 +153,10 @@ impl Neighbours for Scene {
         self.others.iter().chain([&self.task]).find(|task| task.key == *key)
     }
 
+    fn template(&self, _: &TemplateId) -> Option<&TemplateView> {
+        None
+    }
+
     fn dependents(&self, key: &TaskKey) -> Vec<&TaskView> {
         self.others.iter().filter(|task| task.relations.upstream.contains(key)).collect()
     }
@@ -162,7 +167,10 @@ impl Neighbours for Scene {
     }
 
     fn tickets(&self, _: &str, _: &str) -> Vec<(&str, &Ticket)> {
-        self.others.iter().filter_map(|task| Some((&*task.key.name, task.summary.ticket.as_ref()?))).collect()
+        self.others
+            .iter()
+            .flat_map(|task| task.summary.tickets.iter().map(|ticket| (&*task.key.name, ticket)))
+            .collect()
     }
 
     fn is_in_scope(&self, _: &TaskKey) -> bool {

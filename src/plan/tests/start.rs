@@ -74,7 +74,7 @@ fn a_refusal_of_a_dry_run_names_the_field_of_the_spec() {
         ("cannot be handled as a Job: quantities must match", "spec.commands[2].resources: quantities must match"),
         ("no", "spec.commands[2]: the API server refuses its pod: no"),
     ] {
-        assert_eq!(preflight::in_spec_terms(2, message), expected);
+        assert_eq!(preflight::in_spec_terms("spec.commands[2]", message), expected);
     }
 }
 

@@ -6,6 +6,7 @@ mod record;
 mod responses;
 mod snapshot;
 mod task;
+mod template;
 mod write;
 
 pub use job::*;
@@ -14,4 +15,5 @@ pub use record::*;
 pub use responses::*;
 pub use snapshot::*;
 pub use task::*;
+pub use template::*;
 pub use write::*;

@@ -137,7 +137,9 @@ pub enum ContainerRole {
     Init,
     /// An init container with `restartPolicy: Always`.
     Sidecar,
-    /// One of `spec.containers`.
+    /// One of the command's `steps`. Its container runs while it waits for its turn, too.
+    Step,
+    /// Any other of `spec.containers`.
     #[default]
     App,
 }
@@ -176,6 +178,8 @@ pub struct Exit {
     pub never_ran: bool,
     /// Its `preStop` hook left the mark which says that the kubelet stopped it.
     pub told_to_stop: bool,
+    /// It says that it gave no step its turn. That counts only from the `main` of a pod with steps.
+    pub started_no_step: bool,
     /// Its termination message, without that mark. It may hold a Secret's value, so it goes into no other message.
     pub message: String,
     /// What may be shown of that.
@@ -234,6 +238,27 @@ impl PodView {
         self.container(keys::MAIN_CONTAINER)?.exit()
     }
 
+    /// The containers of the command's steps, in order.
+    pub fn steps(&self) -> impl Iterator<Item = &ContainerView> {
+        self.containers.iter().filter(|container| container.role == ContainerRole::Step)
+    }
+
+    /// Whether a step's container could not be started. No step gets its turn then.
+    pub fn has_unstartable_step(&self) -> bool {
+        self.steps().any(|step| step.exit().is_some_and(|exit| exit.never_ran))
+    }
+
+    /// Whether `main` has ended before any of the command's steps began.
+    pub fn has_ended_before_steps(&self) -> bool {
+        self.steps().next().is_some() && self.main_exit().is_some_and(|exit| exit.started_no_step || exit.never_ran)
+    }
+
+    /// When the command's program began. Steps begin once all their containers have started.
+    pub fn work_started_at(&self) -> Option<Timestamp> {
+        let starts = self.steps().chain(self.container(keys::MAIN_CONTAINER)).map(ContainerView::started_at);
+        starts.collect::<Option<Vec<_>>>()?.into_iter().max()
+    }
+
     /// Whether the API shows it as one in which nothing can start or run any more.
     pub fn is_over(&self) -> bool {
         self.phase != PodPhase::Active || self.deletion.is_some() && !self.scheduled
@@ -260,7 +285,8 @@ impl PodView {
 
     /// Whether one of the user's containers runs or may yet.
     pub fn is_live(&self) -> bool {
-        let ended = self.main_exit().is_some() && !self.has_running_sidecar() && !self.has_lingering_container();
+        let has_others = self.has_running_sidecar() || self.has_lingering_container();
+        let ended = self.main_exit().is_some() && !has_others && !self.steps().any(ContainerView::is_running);
         !(self.gone || self.is_over() || ended)
     }
 

@@ -17,7 +17,7 @@ use crate::{
         keys::{self, Role},
     },
     render::{Owner, SecretOrConfigMap, record_name},
-    spec::{self, Compiled},
+    spec::{self, Compiled, Template, TemplateId},
 };
 
 const FORMAT: &[u8] = b"1";
@@ -39,9 +39,12 @@ pub struct Record {
     pub key_since: u32,
     /// The spec that the latest run began with.
     pub spec: Arc<RawValue>,
+    /// Copies of the templates of the latest run or, after an edit that started none, of that edit.
+    #[serde(default, rename = "templates", skip_serializing_if = "Vec::is_empty")]
+    template_copies: Vec<(TemplateId, Arc<RawValue>)>,
     /// The params of the last success before the latest run.
     pub previous_params: Option<BTreeMap<String, String>>,
-    /// The params of the last success.
+    /// The params of the last success. One that a command had for itself is under `<command>/<name>`.
     pub succeeded_params: Option<BTreeMap<String, String>>,
     /// No command is running, and none starts before the record is saved again.
     #[serde(rename = "parked")]
@@ -61,6 +64,8 @@ pub struct Record {
     pub replaces_lost_record: bool,
     #[serde(skip)]
     compiled: OnceLock<Option<Arc<Compiled>>>,
+    #[serde(skip)]
+    templates: OnceLock<Vec<Arc<Template>>>,
 }
 
 /// Why the record cannot be used.
@@ -91,6 +96,8 @@ impl Record {
             secret_uid: None,
             meta: None,
             compiled: OnceLock::new(),
+            template_copies: Vec::new(),
+            templates: OnceLock::new(),
         }
     }
 
@@ -150,8 +157,30 @@ impl Record {
         self.compiled.get_or_init(|| spec::compile(&self.task, self.frozen_spec()?).ok().map(Arc::new)).as_ref()
     }
 
-    pub(in crate::plan) fn freeze(&mut self, spec: Arc<RawValue>) {
-        (self.spec, self.compiled) = (spec, OnceLock::new());
+    /// Takes in the spec that a run begins with, which the Task has as the text `written`.
+    pub(in crate::plan) fn freeze(&mut self, spec: &Compiled, written: &Arc<RawValue>) {
+        let resolved = (!spec.is_as_written()).then(|| to_raw_value(&spec.spec).ok()).flatten();
+        (self.spec, self.compiled) = (resolved.map_or_else(|| written.clone(), Arc::from), OnceLock::new());
+        self.copy_templates(&spec.templates);
+    }
+
+    /// Its copies of templates.
+    pub fn templates(&self) -> &[Arc<Template>] {
+        self.templates.get_or_init(|| {
+            let read = |(id, spec): &(TemplateId, Arc<RawValue>)| {
+                Some(Arc::new(Template::new(id.clone(), &spec.get().parse().ok()?, &[])))
+            };
+            self.template_copies.iter().filter_map(read).collect()
+        })
+    }
+
+    /// Replaces those copies.
+    pub(in crate::plan) fn copy_templates<'a>(&mut self, templates: impl IntoIterator<Item = &'a Arc<Template>>) {
+        let distinct: BTreeMap<&str, &Arc<Template>> =
+            templates.into_iter().map(|it| (it.digest.as_str(), it)).collect();
+        let copy = |template: &&Arc<Template>| Some((template.id.clone(), to_raw_value(&template.spec).ok()?.into()));
+        self.template_copies = distinct.values().filter_map(copy).collect();
+        self.templates = Vec::from_iter(distinct.into_values().cloned()).into();
     }
 
     pub(in crate::plan) fn copy_status(&mut self, status: &TaskStatus) {

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     api::Kind,
     render::{Data, Owner, SecretOrConfigMap},
+    spec::TemplateId,
 };
 
 /// A read in the Task's namespace, from the API server and not from the cache.
@@ -23,6 +24,8 @@ pub enum Read {
     SecretOrConfigMap(Kind, String),
     /// Any other object, by its name.
     Object(Kind, String),
+    /// A template, also of another namespace.
+    Template(TemplateId),
     /// The metadata of the objects that Baton has written and that match this label selector.
     List(Kind, String),
     /// The metadata of the Secrets that are not private to a Task.
@@ -47,6 +50,7 @@ impl fmt::Display for Read {
         match self {
             Self::Record => write!(f, "the record"),
             Self::SecretOrConfigMap(kind, name) | Self::Object(kind, name) => write!(f, "{kind} {name}"),
+            Self::Template(id) => write!(f, "template {id}"),
             Self::List(kind, selector) => write!(f, "the {} with {selector}", kind.plural),
             Self::SharedSecrets => write!(f, "the names of the namespace's Secrets"),
             Self::AgentLog(pod) => write!(f, "the agent's log in pod {pod}"),
@@ -56,7 +60,7 @@ impl fmt::Display for Read {
     }
 }
 
-/// The response to the [`Read`] of the same name. `List` also answers `SharedSecrets`.
+/// The response to the [`Read`] of the same name. `List` also answers `SharedSecrets`, and `Object` also `Template`.
 #[expect(missing_docs, reason = "each is described by its read")]
 pub enum Response {
     Record(Arc<Result<Record, Unusable>>),

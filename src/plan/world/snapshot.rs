@@ -8,12 +8,13 @@ use super::{
     job::TrackedJobs,
     responses::Responses,
     task::{TaskKey, TaskView},
+    template::TemplateView,
 };
 use crate::{
-    api::{Kind, TaskStatus, Ticket},
+    api::{Kind, Note, TaskStatus, Ticket},
     plan::time::whole_second,
     render::{self, Owner},
-    spec::{Compiled, Problem},
+    spec::{Compiled, Problem, TemplateId},
 };
 
 /// One Task and its surroundings at one moment.
@@ -30,6 +31,8 @@ pub struct World<'w> {
     pub stored_status: &'w TaskStatus,
     /// Its present spec, or all that is wrong with it.
     pub spec: &'w Result<Arc<Compiled>, Vec<Problem>>,
+    /// Why its templates let no run start. If `spec` is valid all the same, it is made with the record's copies.
+    pub template_obstacle: &'w Note,
     /// The Jobs and pods that are labelled with its name.
     pub jobs: &'w TrackedJobs,
     /// Whether its record exists, as far as a watch can tell.
@@ -81,10 +84,12 @@ pub struct OperatorSettings {
     pub dependency_kinds: Vec<Kind>,
 }
 
-/// What a Task may know of the others.
+/// What a Task may know of other Tasks and of templates.
 pub trait Neighbours {
     /// The Task of this name.
     fn task(&self, key: &TaskKey) -> Option<&TaskView>;
+    /// The template of this name, whoever may use it.
+    fn template(&self, id: &TemplateId) -> Option<&TemplateView>;
     /// The Tasks that depend on this one.
     fn dependents(&self, key: &TaskKey) -> Vec<&TaskView>;
     /// Whether a Task's `dependsOn` leads back to it, whatever `allowDependentsFrom` says.

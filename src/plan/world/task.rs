@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
+use super::template::WantedTemplate;
 use crate::{
-    api::{Outcome, Phase, Reason, Success, TaskSpec, TaskStatus, Ticket, Trigger},
+    api::{Dependency, Outcome, Phase, Reason, Success, TaskSpec, TaskStatus, Ticket, Trigger},
     render::Owner,
-    spec::{self, Compiled, Problem},
+    spec::{self, Compiled, Problem, Template},
 };
 
 /// Starts the keys of `journal.watched` that stand for another Task's success.
@@ -28,6 +28,11 @@ impl TaskKey {
     /// The key of this Task.
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The Task that a dependency of a Task in this namespace names.
+    pub fn named_by(dependency: &Dependency, namespace: &str) -> Option<Self> {
+        Some(Self::new(dependency.namespace.as_deref().unwrap_or(namespace), dependency.task.as_ref()?))
     }
 
     /// The Task of this name and id, as its objects know it.
@@ -58,6 +63,8 @@ pub struct TaskView {
     pub version: u64,
     /// Its generation.
     pub generation: i64,
+    /// Whether its name was made from a `generateName`.
+    pub has_generated_name: bool,
     /// When it was created.
     pub created_at: Timestamp,
     /// When its deletion was asked for.
@@ -81,23 +88,33 @@ pub struct TaskView {
 impl TaskView {
     /// Its spec, or where that cannot be read.
     pub fn parsed_spec(&self) -> Result<TaskSpec, Problem> {
-        parse("spec", &self.spec)
+        spec::parse("spec", &*self.spec)
     }
 
-    /// Its spec compiled, or all that is wrong with it.
-    pub fn compile(&self) -> Result<Compiled, Vec<Problem>> {
-        let written = parse("spec", &self.spec).map_err(|problem| vec![problem])?;
+    /// Its spec, also as JSON, or what is wrong with it whatever its templates say.
+    pub fn checked_spec(&self) -> Result<(TaskSpec, Value), Vec<Problem>> {
+        let mut written: Value = spec::parse("spec", &*self.spec).map_err(|problem| vec![problem])?;
         let unknown = spec::unknown_fields(&self.beside_spec, &written);
         if !unknown.is_empty() {
             return Err(unknown);
         }
-        drop(written);
-        spec::compile(&self.key.name, self.parsed_spec().map_err(|problem| vec![problem])?)
+        // Only resolving templates needs the JSON, which takes ten times the room of its text.
+        if self.relations.includes.is_empty() {
+            written = Value::Null;
+        }
+        let spec = self.parsed_spec().map_err(|problem| vec![problem])?;
+        spec::check_includes(&spec).map(|()| (spec, written))
+    }
+
+    /// Its spec compiled with a template for each entry of `include`, or all that is wrong with it.
+    pub fn compile(&self, templates: &[Arc<Template>]) -> Result<Compiled, Vec<Problem>> {
+        let (spec, written) = self.checked_spec()?;
+        spec::compile_with(&self.key.name, spec, &written, templates)
     }
 
     /// Its status, or where that cannot be read.
     pub fn parsed_status(&self) -> Result<TaskStatus, Problem> {
-        parse("status", &self.status)
+        spec::parse("status", &*self.status)
     }
 
     /// Whether it has no run that is active or due, and is not being deleted.
@@ -112,7 +129,7 @@ impl TaskView {
 
     /// Whether a Task of this namespace may depend on it, or even know that it exists.
     pub fn allows_dependents_from(&self, namespace: &str) -> bool {
-        allows_dependents(&self.key.namespace, &self.relations.allowed, namespace)
+        spec::allows_namespace(&self.key.namespace, &self.relations.allowed, namespace)
     }
 
     /// Whether Baton's finalizer is on it.
@@ -121,24 +138,15 @@ impl TaskView {
     }
 }
 
-/// Whether a Task in `own_namespace` with this `allowDependentsFrom` takes dependents from `namespace`.
-pub fn allows_dependents(own_namespace: &str, allowed: &[String], namespace: &str) -> bool {
-    own_namespace == namespace || allowed.iter().any(|name| name == "*" || name == namespace)
-}
-
-fn parse<T: DeserializeOwned>(root: &str, json: &RawValue) -> Result<T, Problem> {
-    serde_json::from_str(json.get()).or_else(|_| {
-        // Tracking the path costs time, so only a second reading does it.
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json.get()))
-            .map_err(|error| Problem { path: format!("{root}.{}", error.path()), message: error.inner().to_string() })
-    })
-}
-
 /// The part of a spec that ties a Task to others.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Relations {
-    /// The Tasks that it depends on.
+    /// The Tasks that it depends on: first those that it names itself, then those whose outputs its templates read.
     pub upstream: Vec<TaskKey>,
+    /// How many of them it names itself.
+    pub named_upstream: usize,
+    /// What each entry of `include` asks for.
+    pub includes: Vec<WantedTemplate>,
     /// `allowDependentsFrom`.
     pub allowed: Vec<String>,
     /// Its trigger.
@@ -168,8 +176,8 @@ pub struct TaskSummary {
     pub seen_successes: BTreeMap<String, String>,
     /// The id in the names of its objects.
     pub id: String,
-    /// Its place in a lock's queue.
-    pub ticket: Option<Ticket>,
+    /// Its ticket for a lock, or those of its commands.
+    pub tickets: Vec<Ticket>,
     /// Whether it has a schedule.
     pub has_schedule: bool,
 }

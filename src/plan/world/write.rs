@@ -18,6 +18,8 @@ use crate::{
 pub enum Write {
     /// Set the Task's finalizers.
     Finalizers(Vec<String>),
+    /// Delete the Task, unless it has changed since the plan.
+    DeleteTask,
     /// Create or replace a Secret or ConfigMap. If it exists after all, it is read instead.
     Put(Box<SecretOrConfigMap>),
     /// Create an object, unless it exists.
@@ -78,6 +80,7 @@ impl fmt::Display for Write {
         let name = |object: &Value| object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         match self {
             Self::Finalizers(names) => write!(f, "set the Task's finalizers to {names:?}"),
+            Self::DeleteTask => write!(f, "delete the Task"),
             Self::Put(object) => write!(f, "write {object:?}"),
             Self::Create(kind, object) => write!(f, "create {kind} {}", name(object)),
             Self::DryRun(kind, object) => write!(f, "create {kind} {} in a dry run", name(object)),
@@ -99,6 +102,7 @@ impl Write {
         std::mem::discriminant(self).hash(hasher);
         match self {
             Self::Finalizers(names) => names.hash(hasher),
+            Self::DeleteTask => {}
             Self::Put(it) => (&it.kind, it.name(), &it.data, &it.meta.labels, &it.meta.annotations).hash(hasher),
             Self::Create(kind, object) | Self::DryRun(kind, object) => (kind, object).hash(hasher),
             Self::CreateJob(rendered) => rendered.job["metadata"]["name"].hash(hasher),

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 pub use named::references;
 use serde_json::{Map, Value};
 
-use crate::api::{Command, JobMetadata, List, Pod, Retry, Settings, TaskSpec};
+use crate::api::{Command, JobMetadata, List, Pod, Retry, Settings, Step, TaskSpec};
 
 /// How lists are merged.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,13 +26,19 @@ impl Merge {
         spec.commands.iter().map(|command| self.command(&spec.defaults, command)).collect()
     }
 
-    fn command(self, defaults: &Settings, command: &Command) -> Command {
-        let own = &command.settings;
-        let inherited_command = if command.script.is_some() { &List::default() } else { &defaults.command };
-        let settings = Settings {
+    pub(super) fn command(self, defaults: &Settings, command: &Command) -> Command {
+        let mut settings = self.settings(defaults, &command.settings);
+        if command.script.is_some() || !command.steps.is_empty() {
+            settings.command = command.settings.command.to_vec().into();
+        }
+        Command { settings, ..command.clone() }
+    }
+
+    pub(super) fn settings(self, defaults: &Settings, own: &Settings) -> Settings {
+        Settings {
             image: either(&defaults.image, &own.image),
             image_pull_policy: either(&defaults.image_pull_policy, &own.image_pull_policy),
-            command: self.whole_list(inherited_command, &own.command),
+            command: self.whole_list(&defaults.command, &own.command),
             args: either(&defaults.args, &own.args),
             working_dir: either(&defaults.working_dir, &own.working_dir),
             env: self.ordered_list(&defaults.env, &own.env, named::variables),
@@ -48,8 +54,7 @@ impl Merge {
             retry: self.retry(&defaults.retry, &own.retry),
             timeout: either(&defaults.timeout, &own.timeout),
             start_timeout: either(&defaults.start_timeout, &own.start_timeout),
-        };
-        Command { settings, ..command.clone() }
+        }
     }
 
     fn pod(self, default: &Pod, own: &Pod) -> Pod {
@@ -120,6 +125,11 @@ impl Merge {
     fn clears<T>(self, own: Option<&[T]>) -> bool {
         self == Self::Exact && own.is_some_and(<[T]>::is_empty)
     }
+}
+
+/// The settings of a step's container: its own, with its command's as defaults.
+pub fn settings_of_step(command: &Command, step: &Step) -> Settings {
+    Merge::Exact.settings(&command.settings, &step.settings)
 }
 
 fn strings(default: &BTreeMap<String, String>, own: &BTreeMap<String, String>) -> BTreeMap<String, String> {

@@ -11,7 +11,7 @@ fn merge(defaults: &Value, own: &Value) -> Value {
     spec["commands"][0]["name"] = "a".into();
     spec["commands"][0]["image"] = "image".into();
     let spec: TaskSpec = serde_json::from_value(spec).unwrap();
-    let mut merged = json!(compile("task", spec).unwrap().steps[0].command.settings);
+    let mut merged = json!(compile("task", spec).unwrap().commands[0].definition.settings);
     merged.as_object_mut().unwrap().remove("image");
     merged
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::{Scope, duration, io, limit, metadata};
+use super::{Scope, check_param, duration, io, limit, metadata, params};
 use crate::{
-    api::{Command, ForEach, MAX_ITEMS, RESERVED_POD_FIELDS, Settings, keys},
-    spec::{listed_count, problem::Problems, syntax},
+    api::{Cache, Command, ForEach, MAX_ITEMS, MAX_STEPS, RESERVED_POD_FIELDS, RunOn, Settings, keys},
+    spec::{listed_count, problem::Problems, settings_of_step, syntax},
 };
 
 pub fn command(index: usize, scope: &Scope, problems: &mut Problems) {
@@ -18,18 +18,72 @@ pub fn command(index: usize, scope: &Scope, problems: &mut Problems) {
         problems
             .add(format_args!("{path}.name"), format!("{:?} is a duplicate of spec.commands[{first}]", command.name));
     }
-    if command.settings.image.is_none() {
+    if command.settings.image.is_none() && command.steps.is_empty() && scope.task.is_some() {
         problems.add(format_args!("{path}.image"), "no image: set it here or in spec.defaults.image");
     }
     if command.script.is_some() && !command.settings.command.is_empty() {
         problems.add(format_args!("{path}.script"), "script and command cannot both be set");
     }
     settings(path, &scope.spec.commands[index].settings, problems);
-    mounts(path, command, scope, problems);
+    params(path, &command.params, problems);
+    mounts(path, &command.settings, scope, problems);
+    steps(path, command, scope, problems);
+    if command.lock.is_some() && scope.spec.lock.is_some() {
+        let why = "the Task has a lock too; with both, Tasks could wait for each other for ever";
+        problems.add(format_args!("{path}.lock"), why);
+    }
+    if let Some(entry) = &command.cache {
+        cache(&format!("{path}.cache"), entry, command, scope, problems);
+    }
     if let Some(each) = &command.for_each {
         for_each(&format!("{path}.forEach"), each, problems);
     }
     io::check(path, command, scope, problems);
+}
+
+fn steps(path: &str, command: &Command, scope: &Scope, problems: &mut Problems) {
+    if command.steps.is_empty() {
+        return;
+    }
+    if command.script.is_some() || !command.settings.command.is_empty() {
+        problems.add(format_args!("{path}.steps"), "cannot be set beside script or command");
+    }
+    if command.steps.len() > MAX_STEPS {
+        return problems.add(format_args!("{path}.steps"), format!("has more than {MAX_STEPS} steps"));
+    }
+    let pod = &command.settings.pod;
+    let others = pod.init_containers.iter().chain(&pod.sidecars).map(|container| text(container, "name"));
+    let mut taken: HashSet<&str> = others.chain([keys::MAIN_CONTAINER]).collect();
+    for (index, step) in command.steps.iter().enumerate() {
+        let (path, merged) = (&format!("{path}.steps[{index}]"), settings_of_step(command, step));
+        name_in_pod(path, &step.name, &mut taken, problems);
+        problems
+            .exactly_one(path, &[("script", step.script.is_some()), ("command", !step.settings.command.is_empty())]);
+        if merged.image.is_none() && scope.task.is_some() {
+            problems
+                .add(format_args!("{path}.image"), "no image: set it here, in the command or in spec.defaults.image");
+        }
+        settings(path, &step.settings, problems);
+        mounts(path, &Settings { volume_mounts: step.settings.volume_mounts.clone(), ..merged }, scope, problems);
+    }
+}
+
+fn cache(path: &str, cache: &Cache, command: &Command, scope: &Scope, problems: &mut Problems) {
+    if command.run_on != RunOn::Success {
+        problems.add(
+            path,
+            format!("goes with runOn: Success only; a command with runOn: {:?} must always run", command.run_on),
+        );
+    }
+    let has_new_workspace = scope.spec.workspace.as_ref().is_some_and(|workspace| workspace.claim_name.is_none());
+    if has_new_workspace && !command.is_never_kept() {
+        problems.add(path, "does not go with workspace.size: each run gets an empty workspace, without the kept files");
+    }
+    duration(&format!("{path}.maxAge"), &cache.max_age, problems);
+    let params = command.params_with(&scope.spec.params);
+    for (index, name) in cache.params.iter().flatten().enumerate() {
+        check_param(&format!("{path}.params[{index}]"), name, &params, problems);
+    }
 }
 
 /// What can be told from a command's own settings, or from `defaults` alone.
@@ -80,12 +134,7 @@ fn pod(path: &str, settings: &Settings, problems: &mut Problems) {
     for (field, entries) in lists {
         for (index, entry) in entries.iter().enumerate() {
             let (path, name) = (format!("{path}.{field}[{index}]"), text(entry, "name"));
-            problems.check(format_args!("{path}.name"), syntax::dns_label(name));
-            if name.starts_with("baton-") {
-                problems.add(format_args!("{path}.name"), "names that start with baton- are Baton's own");
-            } else if !if field == "volumes" { &mut volumes } else { &mut containers }.insert(name) {
-                problems.add(format_args!("{path}.name"), format!("{name:?} is taken in this pod"));
-            }
+            name_in_pod(&path, name, if field == "volumes" { &mut volumes } else { &mut containers }, problems);
             if field != "volumes" && text(entry, "image").is_empty() {
                 problems.add(format_args!("{path}.image"), "no image");
             }
@@ -93,9 +142,19 @@ fn pod(path: &str, settings: &Settings, problems: &mut Problems) {
     }
 }
 
-fn mounts(path: &str, command: &Command, scope: &Scope, problems: &mut Problems) {
-    let volumes: BTreeSet<&str> = volumes_of(&command.settings).iter().map(|volume| text(volume, "name")).collect();
-    for mount in &command.settings.volume_mounts {
+/// The name of a container or a volume.
+fn name_in_pod<'a>(path: &str, name: &'a str, taken: &mut HashSet<&'a str>, problems: &mut Problems) {
+    problems.check(format_args!("{path}.name"), syntax::dns_label(name));
+    if name.starts_with("baton-") {
+        problems.add(format_args!("{path}.name"), "names that start with baton- are Baton's own");
+    } else if !taken.insert(name) {
+        problems.add(format_args!("{path}.name"), format!("{name:?} is taken in this pod"));
+    }
+}
+
+fn mounts(path: &str, settings: &Settings, scope: &Scope, problems: &mut Problems) {
+    let volumes: BTreeSet<&str> = volumes_of(settings).iter().map(|volume| text(volume, "name")).collect();
+    for mount in &settings.volume_mounts {
         let name = text(mount, "name");
         if !volumes.contains(name) {
             let known = volumes.iter().copied();

@@ -1,10 +1,10 @@
 //! Checks of a command's inputs, outputs and `publish`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Scope, metadata};
+use super::{Scope, check_param, metadata};
 use crate::{
-    api::{Command, Delivery, Input, OutputRef, Publish, keys},
+    api::{Command, Delivery, Input, OutputRef, OutputSource, Publish, keys},
     spec::{
         problem::Problems,
         sources::{self, Source},
@@ -13,10 +13,11 @@ use crate::{
 };
 
 pub fn check(path: &str, command: &Command, scope: &Scope, problems: &mut Problems) {
+    let params = command.params_with(&scope.spec.params);
     let mut taken = BTreeSet::new();
     for (index, entry) in command.inputs.iter().enumerate() {
         let path = format!("{path}.inputs[{index}]");
-        input(&path, entry, scope, problems);
+        input(&path, entry, &params, problems);
         // Programs take the same flag more than once.
         if entry.delivery != Delivery::Flag && !entry.name.is_empty() && !taken.insert((entry.delivery, &entry.name)) {
             problems.add(format_args!("{path}.name"), format!("{:?} is a duplicate", entry.name));
@@ -33,6 +34,7 @@ pub fn check(path: &str, command: &Command, scope: &Scope, problems: &mut Proble
             problems.add(path, format!("{:?} is a duplicate", output.name));
         }
     }
+    output_sources(path, command, scope, problems);
     let mut taken = BTreeSet::new();
     for (index, entry) in command.publish.iter().enumerate() {
         let path = format!("{path}.publish[{index}]");
@@ -43,7 +45,22 @@ pub fn check(path: &str, command: &Command, scope: &Scope, problems: &mut Proble
     }
 }
 
-fn input(path: &str, input: &Input, scope: &Scope, problems: &mut Problems) {
+fn output_sources(path: &str, command: &Command, scope: &Scope, problems: &mut Problems) {
+    let mut has_stdout = false;
+    for (index, output) in command.outputs.iter().enumerate() {
+        let why = match output.source {
+            OutputSource::Stdout if std::mem::replace(&mut has_stdout, true) => "only one output can be Stdout",
+            OutputSource::Stdout if !command.names_a_program() && scope.task.is_some() => {
+                "Stdout needs a script, a command or steps, since Baton cannot wrap an image's entrypoint"
+            }
+            OutputSource::Log if !command.steps.is_empty() => "Log does not go with steps; use File or Stdout",
+            _ => continue,
+        };
+        problems.add(format_args!("{path}.outputs[{index}].source"), why);
+    }
+}
+
+fn input(path: &str, input: &Input, params: &BTreeMap<String, String>, problems: &mut Problems) {
     let sources = [
         ("value", input.value.is_some()),
         ("param", input.param.is_some()),
@@ -68,7 +85,7 @@ fn input(path: &str, input: &Input, scope: &Scope, problems: &mut Problems) {
         problems.add(format_args!("{path}.name"), "leave out the dashes: Baton writes --<name>=<value>");
     }
     if let (Some(param), None) = (&input.param, &input.default) {
-        scope.check_param(&format!("{path}.param"), param, problems);
+        check_param(&format!("{path}.param"), param, params, problems);
     }
     for (field, value) in [("value", &input.value), ("default", &input.default)] {
         if let Some(value) = value.as_ref().filter(|_| input.delivery != Delivery::File) {
@@ -80,7 +97,7 @@ fn input(path: &str, input: &Input, scope: &Scope, problems: &mut Problems) {
 
 fn output_ref(path: &str, reference: &OutputRef, scope: &Scope, problems: &mut Problems) {
     match (&reference.task, scope.command(&reference.command)) {
-        (Some(task), _) if task == scope.task => {
+        (Some(task), _) if Some(task.as_str()) == scope.task => {
             problems.add(format_args!("{path}.task"), "names this Task; leave it out to read one of its own commands");
         }
         (Some(task), _) => {

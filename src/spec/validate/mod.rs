@@ -8,16 +8,17 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use super::{problem::Problems, syntax};
-use crate::api::{Command, Dependency, Duration, MAX_COMMANDS, TaskSpec, Workspace};
+use crate::api::{Command, Dependency, Duration, MAX_COMMANDS, MAX_INCLUDES, TaskSpec, Workspace};
 
 /// The largest spec, as JSON. With a status it must fit in etcd, and alone in the record.
 pub const MAX_SPEC_BYTES: usize = 900 * 1024;
-const MAX_MERGED_BYTES: usize = 16 * 1024 * 1024;
+pub(super) const MAX_MERGED_BYTES: usize = 16 * 1024 * 1024;
 const MAX_PARAMS: usize = 256;
 
 /// The spec that is being checked.
 pub struct Scope<'a> {
-    pub task: &'a str,
+    /// The Task's name. `None` for a template.
+    pub task: Option<&'a str>,
     pub spec: &'a TaskSpec,
     /// The commands, with `defaults` merged in.
     pub commands: &'a [Command],
@@ -28,39 +29,50 @@ impl Scope<'_> {
     pub fn command(&self, name: &str) -> Option<&Command> {
         self.commands.get(*self.by_name.get(name)?)
     }
+}
 
-    fn check_param(&self, path: &str, name: &str, problems: &mut Problems) {
-        if !self.spec.params.contains_key(name) {
-            problems.unknown(path, "param", name, self.spec.params.keys().map(String::as_str));
-        }
+fn check_param(path: &str, name: &str, params: &BTreeMap<String, String>, problems: &mut Problems) {
+    if !params.contains_key(name) {
+        problems.unknown(path, "param", name, params.keys().map(String::as_str));
     }
+}
+
+fn params(path: &str, params: &BTreeMap<String, String>, problems: &mut Problems) {
+    for (name, value) in params {
+        let checked = syntax::variable_name(name).and(syntax::variable_value(name, value.as_bytes()));
+        problems.check(format_args!("{path}.params.{name}"), checked);
+    }
+}
+
+/// The size of a value as JSON.
+pub fn json_bytes(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
 /// The limits that bound the work of all other checks.
 pub fn size(spec: &TaskSpec, problems: &mut Problems) {
-    fn bytes(value: &impl Serialize) -> usize {
-        serde_json::to_vec(value).map_or(0, |json| json.len())
-    }
     let count = spec.commands.len();
     if !(1..=MAX_COMMANDS).contains(&count) {
         problems.add("spec.commands", format!("must have 1 to {MAX_COMMANDS} commands, not {count}"));
-    } else if bytes(spec) > MAX_SPEC_BYTES {
+    } else if json_bytes(spec) > MAX_SPEC_BYTES {
         problems.add("spec", format!("is larger than {} KiB; move scripts to a ConfigMap", MAX_SPEC_BYTES / 1024));
-    } else if bytes(&spec.defaults) * count > MAX_MERGED_BYTES {
+    } else if json_bytes(&spec.defaults) * count > MAX_MERGED_BYTES {
         problems.add("spec.defaults", format!("comes to more than {} MiB over all commands", MAX_MERGED_BYTES >> 20));
     }
     if spec.params.len() > MAX_PARAMS {
         problems.add("spec.params", format!("has more than {MAX_PARAMS} params"));
     }
+    let with_own_params = spec.commands.iter().filter(|command| !command.params.is_empty() || command.cache.is_some());
+    if json_bytes(&spec.params) * with_own_params.count() > MAX_MERGED_BYTES {
+        let why = format!("comes to more than {} MiB over the commands with params or a cache", MAX_MERGED_BYTES >> 20);
+        problems.add("spec.params", why);
+    }
 }
 
 pub fn task(scope: &Scope, problems: &mut Problems) {
     let spec = scope.spec;
-    problems.check("metadata.name", syntax::task_name(scope.task));
-    for (name, value) in &spec.params {
-        let checked = syntax::variable_name(name).and(syntax::variable_value(name, value.as_bytes()));
-        problems.check(format_args!("spec.params.{name}"), checked);
-    }
+    problems.check("metadata.name", scope.task.map_or(Ok(()), syntax::task_name));
+    params("spec", &spec.params, problems);
     for (index, entry) in spec.depends_on.iter().enumerate() {
         dependency(&format!("spec.dependsOn[{index}]"), entry, scope, problems);
     }
@@ -70,14 +82,40 @@ pub fn task(scope: &Scope, problems: &mut Problems) {
     limit("spec.timeout", &spec.timeout, problems);
     limit("spec.deletionTimeout", &spec.deletion_timeout, problems);
     duration("spec.ttlAfterFinished", &spec.ttl_after_finished, problems);
+    duration("spec.deleteAfter", &spec.delete_after, problems);
     if let Some(schedule) = &spec.schedule {
+        if spec.delete_after.is_some() {
+            problems.add("spec.deleteAfter", "would delete the Task after the first run of its schedule");
+        }
         limit("spec.schedule.startingDeadline", &schedule.starting_deadline, problems);
     }
     if let Some(entry) = &spec.workspace {
         workspace(entry, problems);
     }
-    command::settings("spec.defaults", &spec.defaults, problems);
+    defaults(spec, problems);
     (0..spec.commands.len()).for_each(|index| command::command(index, scope, problems));
+}
+
+pub fn defaults(spec: &TaskSpec, problems: &mut Problems) {
+    command::settings("spec.defaults", &spec.defaults, problems);
+}
+
+pub fn includes(spec: &TaskSpec, problems: &mut Problems) {
+    if spec.include.len() > MAX_INCLUDES {
+        return problems.add("spec.include", format!("has more than {MAX_INCLUDES} entries"));
+    }
+    for (index, include) in spec.include.iter().enumerate() {
+        let path = format!("spec.include[{index}]");
+        problems.check(format_args!("{path}.template"), syntax::object_name(&include.template));
+        problems
+            .check(format_args!("{path}.namespace"), include.namespace.as_deref().map_or(Ok(()), syntax::dns_label));
+        if syntax::dns_label(&format!("{}x", include.prefix)).is_err() {
+            problems.add(
+                format_args!("{path}.prefix"),
+                "must be lower-case letters, digits or '-', and not start with '-'",
+            );
+        }
+    }
 }
 
 fn dependency(path: &str, entry: &Dependency, scope: &Scope, problems: &mut Problems) {
@@ -89,7 +127,7 @@ fn dependency(path: &str, entry: &Dependency, scope: &Scope, problems: &mut Prob
         problems.check(format_args!("{path}.namespace"), syntax::dns_label(namespace));
     }
     for (index, name) in entry.match_params.iter().enumerate() {
-        scope.check_param(&format!("{path}.matchParams[{index}]"), name, problems);
+        check_param(&format!("{path}.matchParams[{index}]"), name, &scope.spec.params, problems);
     }
     if let Some(object) = &entry.object {
         problems.check(format_args!("{path}.object.name"), syntax::object_name(&object.name));

@@ -2,6 +2,7 @@
 
 mod cost;
 mod pattern;
+mod prefix;
 #[cfg(test)]
 mod tests;
 
@@ -13,10 +14,11 @@ use std::{
 use cel::{
     Context, Env, ExecutionError, IdedExpr, RuntimeOptions, Value,
     common::ast::{EntryExpr, Expr, LiteralValue, operators},
-    parser::pratt_parser::{Lexer, PrattParser, TokenKind},
+    parser::pratt_parser::{PrattParser, TokenKind},
 };
 
 use self::cost::{MAX_COST, Meter, OPERATION};
+pub(super) use self::{pattern::Patterns, prefix::with_prefix};
 use super::{problem::Problems, validate::Scope};
 use crate::api::{Cause, CommandPhase};
 
@@ -202,12 +204,20 @@ pub(super) fn compile_all(scope: &Scope, problems: &mut Problems) -> Vec<Option<
     let mut budget = Budget::default();
     (scope.commands.iter().enumerate())
         .map(|(index, command)| {
-            compile(command.when.as_ref()?, &format!("spec.commands[{index}].when"), scope, &mut budget, problems)
+            let (source, params) = (command.when.as_ref()?, command.params_with(&scope.spec.params));
+            compile(source, &format!("spec.commands[{index}].when"), scope, &params, &mut budget, problems)
         })
         .collect()
 }
 
-fn compile(source: &str, path: &str, scope: &Scope, budget: &mut Budget, problems: &mut Problems) -> Option<Condition> {
+fn compile(
+    source: &str,
+    path: &str,
+    scope: &Scope,
+    params: &BTreeMap<String, String>,
+    budget: &mut Budget,
+    problems: &mut Problems,
+) -> Option<Condition> {
     let mut survey = Survey::default();
     let mut expression = (parse(source).and_then(|expression| survey.weigh(&expression, 0).map(|_| expression)))
         .map_err(|why| problems.add(path, why))
@@ -224,8 +234,8 @@ fn compile(source: &str, path: &str, scope: &Scope, budget: &mut Budget, problem
             }
         };
         match chain.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
-            ["params", name, ..] if !survey.tests_presence && !scope.spec.params.contains_key(*name) => {
-                expect("param", name, scope.spec.params.keys().map(String::as_str).collect());
+            ["params", name, ..] if !survey.tests_presence && !params.contains_key(*name) => {
+                expect("param", name, params.keys().map(String::as_str).collect());
             }
             ["run", field, ..] => expect("field of run called", field, RUN_FIELDS.into()),
             ["commands", name, rest @ ..] => {
@@ -250,8 +260,8 @@ fn compile(source: &str, path: &str, scope: &Scope, budget: &mut Budget, problem
     let fixed = commands.is_empty() && !survey.chains.iter().any(|chain| chain[0] == "run");
     let operations = cost::instrument(&mut expression);
     let condition = Condition { source: source.to_owned(), expression, operations, reads: survey.chains, commands };
-    if mistakes == 0 && fixed {
-        let params = &scope.spec.params;
+    // A template's params have no values yet.
+    if mistakes == 0 && fixed && scope.task.is_some() {
         let facts =
             Facts { params, number: 1, cause: Cause::Created, previous_params: None, commands: BTreeMap::new() };
         problems.check(path, budget.evaluate(&condition, &facts).transpose().map(drop));
@@ -276,17 +286,16 @@ fn parse(source: &str) -> Result<IdedExpr, String> {
 
 /// Parentheses leave no trace in the parsed expression, so their depth is taken from the tokens.
 fn parentheses_depth(source: &str) -> u16 {
-    let mut lexer = Lexer::new(source);
     let (mut depth, mut deepest) = (0_u16, 0);
-    loop {
-        match lexer.lex().kind {
+    for token in prefix::tokens(source) {
+        match token.kind {
             TokenKind::TokLeftParen => depth += 1,
             TokenKind::TokRightParen => depth = depth.saturating_sub(1),
-            TokenKind::TokEnd | TokenKind::TokError => return deepest,
             _ => {}
         }
         deepest = deepest.max(depth);
     }
+    deepest
 }
 
 /// What a walk over an expression finds.

@@ -96,6 +96,30 @@ impl Pattern {
     }
 }
 
+/// The patterns that templates declare for params. One limit holds for all of them together.
+#[derive(Default)]
+pub struct Patterns(Budget);
+
+impl Patterns {
+    /// Succeeds if the pattern is valid by itself. Then it cannot break out of the group that anchors it.
+    pub fn check(&mut self, pattern: &str) -> Result<(), String> {
+        Pattern::build(pattern, &mut self.0).map(drop).map_err(in_words)
+    }
+
+    pub fn matches_whole(&mut self, pattern: &str, text: &str) -> Result<bool, String> {
+        let budget = &mut self.0;
+        let mut pattern = Pattern::build(&format!(r"\A(?:{pattern})\z"), budget).map_err(in_words)?;
+        budget.charge(text.len()).and_then(|()| pattern.is_match(text, budget)).map_err(in_words)
+    }
+}
+
+fn in_words(error: ExecutionError) -> String {
+    match error {
+        ExecutionError::FunctionError { message, .. } => message,
+        _ => "the patterns cost too much to check; use simpler patterns or shorter values".into(),
+    }
+}
+
 fn invalid(error: impl Display) -> ExecutionError {
     ExecutionError::function_error("matches", format!("the pattern is not valid: {error}"))
 }

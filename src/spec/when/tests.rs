@@ -35,7 +35,8 @@ fn facts<'a>(params: &'a BTreeMap<String, String>, output: &str) -> Facts<'a> {
 /// Evaluates a condition as a run does. `OUT` stands for the output.
 fn evaluate(source: &str, params: &BTreeMap<String, String>, output: &str) -> Result<bool, String> {
     let source = format!("run.number == 1 && ({})", source.replace("OUT", "commands.make.outputs.big"));
-    let evaluate = || task(vec![source], params).unwrap().steps[0].when.as_ref().unwrap().holds(&facts(params, output));
+    let evaluate =
+        || task(vec![source], params).unwrap().commands[0].when.as_ref().unwrap().holds(&facts(params, output));
     std::thread::scope(|scope| {
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, evaluate).unwrap().join().unwrap()
     })
@@ -114,7 +115,7 @@ fn a_turn_ends_by_cost() {
     let evaluated_in_a_turn = |source: &str| {
         let task = task(vec![source.into()], &params).unwrap();
         let (condition, facts, mut budget) =
-            (task.steps[0].when.as_ref().unwrap(), facts(&params, ""), Budget::default());
+            (task.commands[0].when.as_ref().unwrap(), facts(&params, ""), Budget::default());
         (0..1000).map_while(|_| budget.evaluate(condition, &facts)).count()
     };
     assert_eq!(evaluated_in_a_turn("run.number == 1 && commands.make.phase == 'Succeeded'"), 1000);

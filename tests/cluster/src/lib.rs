@@ -15,7 +15,7 @@ mod wait;
 mod webhook;
 
 pub use ledger::Ledger;
-pub use namespace::Namespace;
+pub use namespace::{Namespace, template_manifest};
 pub use policy::Policy;
 pub use program::{Program, baton, baton_path, cluster, helm, kubectl, root, scratch};
 pub use serde_json::{Value, json};

@@ -75,6 +75,12 @@ impl Namespace {
         self.named(name)
     }
 
+    /// Applies a TaskTemplate with the YAML of this spec.
+    #[track_caller]
+    pub fn template(&self, name: &str, spec: &str) -> Value {
+        self.put("tasktemplates", &template_manifest(name, spec))
+    }
+
     /// A Task that was, or will be, made in another way.
     pub fn named(&self, name: &str) -> Task<'_> {
         Task { namespace: self, name: name.into() }
@@ -260,4 +266,10 @@ impl Drop for Namespace {
         let _ = api::request("DELETE", &format!("/api/v1/namespaces/{}", self.name), "application/json", &Value::Null);
         let _ = fs::remove_dir_all(&self.ledger.folder);
     }
+}
+
+/// A whole TaskTemplate from the YAML of its spec.
+#[track_caller]
+pub fn template_manifest(name: &str, spec: &str) -> Value {
+    json!({"apiVersion": "baton.run/v1alpha1", "kind": "TaskTemplate", "metadata": {"name": name}, "spec": yaml(spec)})
 }

@@ -25,26 +25,47 @@ fn every_task_in_the_manual_becomes_ready() {
     }
 }
 
-#[test]
-fn the_tutorial_works_from_top_to_bottom() {
-    let ns = Namespace::new();
-    let folder = scratch(&format!("{}-tutorial", ns.name));
+/// Follows a guide in this namespace: saves each YAML block under the name in its first line, and runs each shell block.
+/// Returns what those printed.
+fn follow(page: &str, ns: &Namespace, mut after_each: impl FnMut()) -> Vec<String> {
+    let folder = scratch(&format!("{}-guide", ns.name));
     let kubeconfig = folder.join("kubeconfig");
     fs::write(&kubeconfig, kubectl(&["config", "view", "--raw"]).ok()).unwrap();
     kubectl(&["config", "set-context", "--current", "--namespace", &ns.name]).env("KUBECONFIG", &kubeconfig).ok();
 
     let mut printed = Vec::new();
-    let mut passwords = Vec::new();
-    for (language, body) in blocks("docs/tutorial.md") {
+    for (language, body) in blocks(page) {
         if language == "yaml" {
             fs::write(folder.join(body.lines().next().unwrap().trim_start_matches("# ")), &body).unwrap();
         } else if language == "sh" {
             let script = format!("exec 2>&1; cd \"$0\"; baton() {{ \"$BATON\" \"$@\"; }}\n{body}");
             let shell = Program::new("bash").args(["-ec", &script]).args([&folder]);
             printed.push(shell.env("KUBECONFIG", &kubeconfig).env("BATON", baton_path()).ok());
-            passwords.push(ns.secret_data("app")["password"].clone());
+            after_each();
         }
     }
+    printed
+}
+
+#[test]
+fn thirty_services_share_one_recipe() {
+    let ns = Namespace::new();
+    let printed = follow("docs/templates.md", &ns, || ());
+    assert_mentions(&printed[1], &["service-30", "safely backing up"]);
+    assert!(printed[2].trim_end().ends_with("safely backing up service-7"), "{}", printed[2]);
+    assert_mentions(&printed[3], &["release-"]);
+    for number in 1..=30 {
+        ns.named(&format!("service-{number}")).succeeds(if number == 7 { 2 } else { 1 });
+    }
+    assert_eq!(ns.list("jobs", "").len(), 2 * 32);
+    ns.wait("tasktemplates", "release", "count its users", |template| template["status"]["usedBy"] == 31);
+}
+
+#[test]
+fn the_tutorial_works_from_top_to_bottom() {
+    let ns = Namespace::new();
+    let mut passwords = Vec::new();
+    let printed = follow("docs/tutorial.md", &ns, || passwords.push(ns.secret_data("app")["password"].clone()));
     assert_mentions(&printed[0], &["Succeeded", "migrated to 1.0"]);
     assert_mentions(&printed[2], &["params.VERSION"]);
     assert_mentions(&printed[3], &["the database is down"]);

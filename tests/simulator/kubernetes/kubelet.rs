@@ -1,5 +1,6 @@
 //! The kubelet: it starts and stops a pod's containers, and reports on them.
 
+use baton_operator::agent::layout::wrapper;
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -121,12 +122,14 @@ impl Kubernetes {
         let is_rejected = matches!(worker.stop, Some(Stop::Rejected(_)));
         let hook_output = if is_rejected { "" } else { self.pre_stop(worker.declared(position)) };
         let main_runs = worker.containers.iter().any(|it| it.role == Role::Main && it.is_running());
+        let is_before_steps = self.ledger.in_pod(&worker.uid).is_none();
         let container = &mut worker.containers[position];
         let State::Running { since, until, exit_code_on_term: on_term @ None } = &mut container.state else { return };
         let (takes, exit_code) = match container.role {
             // It waits for the command, to report its outputs.
-            Role::Agent if main_runs => return,
-            Role::Agent | Role::Sidecar => (SignedDuration::ZERO, 143),
+            Role::Agent | Role::Step if main_runs => return,
+            Role::Main if is_before_steps => (SignedDuration::ZERO, 143),
+            Role::Agent | Role::Step | Role::Sidecar => (SignedDuration::ZERO, 143),
             Role::Main | Role::Setup => self.nodes.on_term.reaction(grace, rng),
         };
         container.message.push_str(hook_output);
@@ -152,7 +155,7 @@ impl Kubernetes {
             let (role, declared) = (worker.containers[position].role, worker.declared(position));
             let code = match (exit_code_on_term, role) {
                 (Some(code), _) => code,
-                (None, Role::Main) => self.own_exit_code(&worker.uid, declared),
+                (None, Role::Main) => self.own_exit_code(&worker.uid, worker.declared(worker.program())),
                 (None, _) => programs::failing_attempts(declared).min(1) as i32,
             };
             let image = text(&declared["image"]);
@@ -183,7 +186,20 @@ impl Kubernetes {
             self.ledger.aim_at(&worker.uid, server.now);
         }
         self.ledger.end(&worker.uid, code, signalled, server.now);
-        let message = self.write_outputs(server, &worker.pod, code, rng);
+        let has_begun = self.ledger.in_pod(&worker.uid).is_some();
+        let message = if has_begun { self.write_outputs(server, &worker.pod, code, rng) } else { String::new() };
+        let mut code_of_step = if has_begun { code } else { 0 };
+        for container in &mut worker.containers {
+            match (container.role, &mut container.state) {
+                (Role::Main, State::Ended(exit)) if !has_begun => exit.message += "baton.run/no-step-started\n",
+                (Role::Step, State::Running { since, .. }) => {
+                    let (code, started_at) = (std::mem::take(&mut code_of_step), Some(*since));
+                    container.state =
+                        State::Ended(Exit { code, started_at, finished_at: server.now, message: String::new() });
+                }
+                _ => {}
+            }
+        }
         if let Some(agent) = worker.containers.iter_mut().find(|it| it.role == Role::Agent)
             && let State::Running { since, .. } = agent.state
         {
@@ -207,6 +223,7 @@ impl Kubernetes {
             if worker.containers[position].is_waiting() {
                 worker.containers[position].image = text(&worker.declared(position)["image"]);
                 worker.containers[position].state = self.start(server, worker, position, rng);
+                self.begin_steps(server, worker, position, rng);
             }
             if worker.containers[position].is_waiting() {
                 worker.retry_at = Some(now + BACKOFF);
@@ -217,25 +234,44 @@ impl Kubernetes {
         }
     }
 
+    /// Once the container at this position has started, and it was the last step to do so, `main` gives out the turns.
+    fn begin_steps(&mut self, server: &Server, worker: &mut Worker, position: usize, rng: &mut Rng) {
+        let mut needed = worker.containers.iter().filter(|it| matches!(it.role, Role::Main | Role::Step));
+        if worker.containers[position].role != Role::Step || !needed.all(|it| it.is_running()) {
+            return;
+        }
+        let first = worker.declared(worker.program());
+        self.ledger.start(server, &worker.pod, programs::environment(server, &worker.pod, first).unwrap());
+        let ends_at = server.now + programs::duration(first, rng);
+        for container in worker.containers.iter_mut().filter(|it| it.role == Role::Main) {
+            if let State::Running { until, .. } = &mut container.state {
+                *until = until.or(Some(ends_at));
+            }
+        }
+    }
+
     fn start(&mut self, server: &Server, worker: &Worker, position: usize, rng: &mut Rng) -> State {
         let (now, declared, role) = (server.now, worker.declared(position), worker.containers[position].role);
-        if role == Role::Agent && now < self.nodes.agent_image_missing_until {
+        let has_steps = worker.containers[worker.program()].role == Role::Step;
+        let has_agent_image = |role| role == Role::Agent || role == Role::Main && has_steps;
+        if has_agent_image(role) && now < self.nodes.agent_image_missing_until || declared["image"] == "missing" {
             return State::Waiting(Some(("ErrImagePull", "failed to pull and unpack the image: not found".into())));
         }
         let Some(env) = programs::environment(server, &worker.pod, declared) else {
             return State::Waiting(Some(("CreateContainerConfigError", "secret not found".into())));
         };
-        let agent_is_missing = worker.containers.iter().any(|it| it.role == Role::Agent && it.is_waiting());
-        if agent_is_missing && programs::runs_the_agent(&declared["command"]) {
+        let agent_is_missing = worker.containers.iter().any(|it| has_agent_image(it.role) && it.is_waiting());
+        if agent_is_missing && declared["command"][0] == wrapper() {
             let path = text(&declared["command"][0]);
             let message =
                 format!("failed to create containerd task: exec: {path:?}: stat {path}: no such file or directory");
             return State::Ended(Exit { code: 128, started_at: None, finished_at: now, message });
         }
-        if role == Role::Main {
+        let is_program = role == Role::Main && !has_steps;
+        if is_program {
             self.ledger.start(server, &worker.pod, env);
         }
-        let until = matches!(role, Role::Main | Role::Setup).then(|| now + programs::duration(declared, rng));
+        let until = (is_program || role == Role::Setup).then(|| now + programs::duration(declared, rng));
         State::Running { since: now, until, exit_code_on_term: None }
     }
 

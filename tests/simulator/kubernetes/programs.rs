@@ -56,7 +56,7 @@ pub fn duration(container: &Value, rng: &mut Rng) -> SignedDuration {
 }
 
 pub fn runs_the_agent(command: &Value) -> bool {
-    text(&command[0]).starts_with("/baton.run/")
+    text(&command[0]).starts_with("/baton")
 }
 
 impl Kubernetes {

@@ -62,6 +62,8 @@ pub enum Role {
     Main,
     /// It ends with `main`.
     Agent,
+    /// It waits for its turn, and ends with `main`. Only the first one of a pod can fail.
+    Step,
     /// An init container that must end before the next container starts.
     Setup,
     /// It runs until it is stopped.
@@ -112,6 +114,12 @@ impl Worker {
         list(&spec["initContainers"]).iter().chain(list(&spec["containers"])).nth(position).unwrap()
     }
 
+    /// The position of the container that has the command's variables and `args`: its first step, or else `main`.
+    pub fn program(&self) -> usize {
+        let position = |role| self.containers.iter().position(|it| it.role == role);
+        position(Role::Step).or(position(Role::Main)).unwrap_or_default()
+    }
+
     pub fn grace(&self) -> SignedDuration {
         SignedDuration::from_secs(self.pod["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap())
     }
@@ -155,6 +163,7 @@ impl Container {
         let role = match name.as_str() {
             MAIN_CONTAINER => Role::Main,
             AGENT_CONTAINER => Role::Agent,
+            _ if declared["command"][1] == "step" => Role::Step,
             _ if is_init && declared["restartPolicy"] != "Always" => Role::Setup,
             _ => Role::Sidecar,
         };

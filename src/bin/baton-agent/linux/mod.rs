@@ -4,9 +4,14 @@
 //! image's own entrypoint the agent is a `sidecar`. The operator shares only the `envelope` and the `layout`.
 
 mod collect;
+mod coordinator;
+mod install;
 mod orphans;
 mod relay;
 mod sidecar;
+mod socket;
+mod stdout;
+mod step;
 mod wrapper;
 
 use std::ffi::OsString;
@@ -22,6 +27,7 @@ use baton_operator::agent::envelope::Sealed;
 use baton_operator::agent::layout;
 
 use collect::Collector;
+use install::install;
 
 /// The exit code for the agent's own failures, as `env` and `timeout` have it.
 const AGENT_FAILED: u8 = 125;
@@ -30,8 +36,8 @@ const AGENT_FAILED: u8 = 125;
 /// only for a report that the log alone holds.
 const LOG_DRAIN: Duration = Duration::from_millis(300);
 
-const USAGE: &str = "usage: baton-agent install ROOT | relay ROOT | run ROOT OUTPUTS COMMAND... | watch ROOT OUTPUTS \
-    | mark-stop ROOT | exit ROOT";
+const USAGE: &str = "usage: baton-agent install ROOT [SOCKET] | relay ROOT | run ROOT OUTPUTS COMMAND... | watch ROOT OUTPUTS \
+    | coordinate ROOT STEPS CODES [relay] | step ROOT OUTPUTS POSITION COMMAND... | mark-stop ROOT | exit ROOT";
 
 /// Runs the agent with the arguments that follow the program's name.
 pub fn main(arguments: impl Iterator<Item = OsString>) -> ExitCode {
@@ -48,7 +54,20 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
         (Some("run"), [names, program, arguments @ ..]) => {
             return wrapper::run(root, &Collector::new(root, names)?, program, arguments).map(ExitCode::from);
         }
-        (Some("install"), []) => relay::install(root)?,
+        (Some(layout::RUN_STEP), [names, position, program, arguments @ ..]) => {
+            let collector = (!names.is_empty()).then(|| Collector::new(root, names)).transpose()?;
+            let position = position.to_string_lossy().parse().context(USAGE)?;
+            return step::run(root, collector.as_ref(), position, program, arguments).map(ExitCode::from);
+        }
+        (Some(layout::COORDINATE), [count, codes, relay @ ..]) => {
+            let count = count.to_string_lossy().parse().context(USAGE)?;
+            let success_codes =
+                codes.to_string_lossy().split(',').map(str::parse).collect::<Result<_, _>>().context(USAGE)?;
+            let steps = coordinator::Steps { count, success_codes, has_outputs: !relay.is_empty() };
+            return coordinator::run(root, &steps).map(ExitCode::from);
+        }
+        (Some("install"), []) => install(root, &socket::path(root, layout::RELAY_SOCKET))?,
+        (Some("install"), [name]) => install(root, &socket::path(root, name))?,
         (Some("mark-stop"), []) => add_to_message(layout::STOP_MARK).context("cannot write the termination message")?,
         (Some("exit"), []) => {}
         (Some("relay"), []) => show(root, &relay::receive(root)?)?,

@@ -2,47 +2,30 @@
 //!
 //! The wrapper holds a Unix socket open for as long as it lives, so its death needs no polling to be seen.
 
-use std::fs::{self, Permissions};
 use std::io::{Read, Write};
 use std::net::Shutdown;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use baton_operator::agent::envelope::Sealed;
-use baton_operator::agent::layout;
+use anyhow::{Context, Result};
+use baton_operator::agent::{envelope::Sealed, layout};
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
-/// How long one side waits for the other to do its part.
+use super::socket;
+
+/// How long the wrapper waits for the relay to take the report.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long the wrapper waits for the relay to exit.
 const LINGER: Duration = Duration::from_secs(2);
 
-/// The `postStart` hook: copies the agent for `main`, and holds `main` back until the relay listens.
-pub fn install(root: &Path) -> Result<()> {
-    let copy = root.join(layout::SHARED).join(layout::BINARY);
-    env::current_exe()
-        .and_then(|agent| fs::copy(agent, &copy))
-        .and_then(|_| fs::set_permissions(&copy, Permissions::from_mode(0o555)))
-        .with_context(|| format!("cannot copy the agent to {}", copy.display()))?;
-    // The relay was started before this hook, so there is hardly ever a wait.
-    let started = Instant::now();
-    while !socket(root).exists() {
-        ensure!(started.elapsed() < PATIENCE, "the relay does not listen");
-        thread::sleep(Duration::from_millis(1));
-    }
-    Ok(())
-}
-
 /// Waits for the wrapper's report. `main` starts after the hook has ended, so this never ends before the hook.
 pub fn receive(root: &Path) -> Result<Sealed> {
-    let socket = socket(root);
+    let socket = socket::path(root, layout::RELAY_SOCKET);
     let mut term = Signals::new([SIGTERM]).context("cannot catch TERM")?;
-    let listener = listen(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
+    let listener = socket::listen(&socket)?;
     // Only the first caller is heard. On TERM an empty call queues up: behind a live wrapper, or in place of one.
     thread::spawn(move || term.forever().next().map(|_| UnixStream::connect(socket)));
 
@@ -54,22 +37,14 @@ pub fn receive(root: &Path) -> Result<Sealed> {
     postcard::from_bytes(&bytes).ok().context("no outputs: the command was killed, or never started")
 }
 
-/// The socket takes its name only once any user may connect to it.
-fn listen(socket: &Path) -> std::io::Result<UnixListener> {
-    let draft = socket.with_extension("new");
-    let listener = UnixListener::bind(&draft)?;
-    fs::set_permissions(&draft, Permissions::from_mode(0o666))?;
-    fs::rename(&draft, socket)?;
-    Ok(listener)
-}
-
 /// The wrapper's end of the socket.
 pub struct Connection(UnixStream);
 
 impl Connection {
     /// Tells the relay that the wrapper lives.
     pub fn open(root: &Path) -> Result<Self> {
-        let stream = UnixStream::connect(socket(root)).context("cannot reach the agent's container")?;
+        let stream = UnixStream::connect(socket::path(root, layout::RELAY_SOCKET))
+            .context("cannot reach the agent's container")?;
         stream.set_write_timeout(Some(PATIENCE))?;
         stream.set_read_timeout(Some(LINGER))?;
         Ok(Self(stream))
@@ -85,8 +60,4 @@ impl Connection {
         let _ = self.0.read_to_end(&mut Vec::new());
         Ok(())
     }
-}
-
-fn socket(root: &Path) -> PathBuf {
-    root.join(layout::SHARED).join("relay")
 }

@@ -10,5 +10,5 @@ use super::collect::Collector;
 /// Waits for TERM, then seals the outputs.
 pub fn watch(collector: &Collector) -> Result<Sealed> {
     Signals::new([SIGTERM]).context("cannot catch TERM")?.forever().next();
-    collector.seal()
+    collector.seal_with(None)
 }

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString, c_int};
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow};
 use baton_operator::agent::layout;
@@ -15,28 +15,58 @@ use signal_hook::iterator::Signals;
 
 use super::collect::Collector;
 use super::relay::Connection;
+use super::stdout::Capture;
 use super::{add_to_message, complain, orphans};
 
 /// Exit codes as a shell gives them.
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
-const KILLED_BY_SIGNAL: c_int = 128;
+pub const KILLED_BY_SIGNAL: c_int = 128;
+
+/// How a program ended.
+pub struct Ended {
+    pub code: u8,
+    /// The signals that it was sent from outside.
+    pub signals: HashSet<c_int>,
+    /// Its standard output, if that is one of the outputs.
+    pub stdout: Option<Vec<u8>>,
+}
 
 /// Returns the command's exit code. An error means that it was not started.
 pub fn run(root: &Path, collector: &Collector, program: &OsStr, arguments: &[OsString]) -> Result<u8> {
-    let mut signals = Signals::new(catchable()).context("cannot catch signals")?;
+    let mut signals = catch_signals()?;
     let relay = Connection::open(root)?;
-    // With `shareProcessNamespace` or `hostPID` this is not process 1, which would inherit the orphans.
-    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
-    // In a group of its own, or what it sends to its group would come back to it a second time.
-    let code = match Command::new(program).args(arguments).process_group(0).spawn() {
-        Ok(child) => supervise(Pid::from_child(&child), &mut signals),
-        Err(error) => explain_failed_start(program, arguments, &error),
-    };
-    if let Err(error) = collector.seal().and_then(|sealed| relay.send(&sealed)) {
+    let ended = run_program(Some(collector), program, arguments, &mut signals)?;
+    if let Err(error) = collector.seal_with(ended.stdout).and_then(|sealed| relay.send(&sealed)) {
         complain(&error);
     }
-    Ok(code)
+    Ok(ended.code)
+}
+
+pub fn catch_signals() -> Result<Signals> {
+    Signals::new(catchable()).context("cannot catch signals")
+}
+
+/// Runs a program to its end. An error means that it was not started.
+pub fn run_program(
+    collector: Option<&Collector>,
+    program: &OsStr,
+    arguments: &[OsString],
+    signals: &mut Signals,
+) -> Result<Ended> {
+    // With `shareProcessNamespace` or `hostPID` this is not process 1, which would inherit the orphans.
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+    let capture = collector.filter(|it| it.takes_stdout()).map(|_| Capture::start()).transpose();
+    let (capture, pipe) = capture.context("cannot make a pipe for standard output")?.unzip();
+    let stdout = pipe.map_or_else(Stdio::inherit, Stdio::from);
+    // In a group of its own, or what it sends to its group would come back to it a second time.
+    let started = Command::new(program).args(arguments).stdout(stdout).process_group(0).spawn();
+    let mut forwarded = HashSet::new();
+    let code = match started {
+        Ok(child) => supervise(Pid::from_child(&child), signals, &mut forwarded),
+        Err(error) => explain_failed_start(program, arguments, &error),
+    };
+    Ok(Ended { code, signals: forwarded, stdout: capture.map(Capture::finish) })
 }
 
 /// All signals but those that cannot be caught, tell of the agent's own faults, or belong to the C library.
@@ -58,8 +88,7 @@ fn explain_failed_start(program: &OsStr, arguments: &[OsString], error: &io::Err
 }
 
 /// Passes signals on to the command until it has ended, and gives its exit code.
-fn supervise(child: Pid, signals: &mut Signals) -> u8 {
-    let mut forwarded = HashSet::new();
+fn supervise(child: Pid, signals: &mut Signals, forwarded: &mut HashSet<c_int>) -> u8 {
     loop {
         // The first process of a container inherits every orphan.
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {

@@ -2,7 +2,7 @@
 
 use super::facts::Attempt;
 use crate::{
-    api::{Command, Ending, OutputSource, Reason, keys},
+    api::{Command, Ending, Reason, keys},
     plan::world::{ContainerView, Exit, PodView},
 };
 
@@ -47,7 +47,7 @@ pub fn agent_failure(pod: &PodView) -> Option<String> {
 /// The ending of an attempt whose container of this name exited, with what the wrapper or the outputs' volume may
 /// have to do with it.
 pub fn after_exit(command: &Command, pod: &PodView, name: &str, exit: &Exit, ending: Ending) -> Ending {
-    let has_agent = command.outputs.iter().any(|output| output.source == OutputSource::File);
+    let has_agent = command.has_sealed_outputs();
     let program = command.settings.command.first().filter(|_| command.script.is_none());
     let is_wrapped = name == keys::MAIN_CONTAINER && (program.is_some() || command.script.is_some());
     let part = match (exit.code, program) {

@@ -25,7 +25,7 @@ pub enum PodState<'a> {
     Stopping(String),
     /// It may be running something other than the command, or the command for a second time.
     Altered(&'static str),
-    /// The container of this name, `main` or one of the command's init containers, ended by itself.
+    /// The container of this name, `main` or one of the command's steps or init containers, ended by itself.
     Exited(&'a str, &'a Exit),
     /// The command had started, and was stopped for this reason.
     Interrupted(String),
@@ -52,6 +52,9 @@ pub fn classify<'a>(attempt: &Attempt, pod: &'a PodView) -> PodState<'a> {
             (true, false) => PodState::Unreported(how.into()),
         };
     }
+    if let Some(state) = by_steps(attempt, pod) {
+        return state;
+    }
     match pod.main() {
         ContainerState::Ended(exit) => after_exit(attempt, pod, exit),
         ContainerState::Lost => {
@@ -65,9 +68,30 @@ pub fn classify<'a>(attempt: &Attempt, pod: &'a PodView) -> PodState<'a> {
     }
 }
 
+/// The state of a pod with steps, where that of `main` does not tell.
+fn by_steps<'a>(attempt: &Attempt, pod: &PodView) -> Option<PodState<'a>> {
+    if pod.has_unstartable_step() || pod.has_ended_before_steps() {
+        let by_request = interruption::request(attempt, pod).map(|why| (Reason::Disruption, why));
+        let (reason, why) = (by_request.or_else(|| startup::failing_container(pod)))
+            .unwrap_or_else(|| (Reason::PodNotStarting, "Baton's container main could not start the steps".into()));
+        return Some(before_main(attempt, pod, reason, why));
+    }
+    // A `main` that was killed leaves its step running. Otherwise the step's end is only yet to be reported.
+    let has_failed = pod.main_exit().is_some_and(|exit| exit.told_to_stop || !attempt.command.is_success(exit.code));
+    if !has_failed || !pod.steps().any(ContainerView::is_running) {
+        return None;
+    }
+    Some(match pod.gone || pod.is_over() {
+        true => PodState::Unreported("its pod ended while a step was running".into()),
+        false => interruption::request(attempt, pod).map_or(PodState::Active, PodState::Stopping),
+    })
+}
+
 /// How the pod differs from the one that Baton let start.
 fn alteration(attempt: &Attempt, pod: &PodView) -> Option<&'static str> {
-    let mut work = startup::own_init_containers(attempt.command, pod).chain(pod.container(keys::MAIN_CONTAINER));
+    let mut work = startup::own_init_containers(attempt.command, pod)
+        .chain(pod.container(keys::MAIN_CONTAINER))
+        .chain(pod.steps());
     if work.any(|container| container.restarted) {
         return Some("its container was restarted, as happens when its image is edited");
     }
@@ -98,7 +122,10 @@ fn after_exit<'a>(attempt: &Attempt, pod: &'a PodView, exit: &'a Exit) -> PodSta
         return before_main(attempt, pod, reason, why);
     }
     match interruption::before_exit(attempt, pod, exit) {
-        Interruption::None => PodState::Exited(keys::MAIN_CONTAINER, exit),
+        Interruption::None => {
+            let (name, exit) = failed_step(attempt, pod, exit).unwrap_or((keys::MAIN_CONTAINER, exit));
+            PodState::Exited(name, exit)
+        }
         Interruption::Certain(why) => PodState::Interrupted(why),
         // With a failing exit code it has not succeeded either way.
         Interruption::Possible(why) if !attempt.command.is_success(exit.code) => PodState::Interrupted(why),
@@ -106,6 +133,12 @@ fn after_exit<'a>(attempt: &Attempt, pod: &'a PodView, exit: &'a Exit) -> PodSta
             PodState::Lost(format!("{why}, and nothing tells whether the command had finished by then"))
         }
     }
+}
+
+/// The step whose failure `main` ended with.
+fn failed_step<'a>(attempt: &Attempt, pod: &'a PodView, main: &Exit) -> Option<(&'a str, &'a Exit)> {
+    let mut ended = pod.steps().filter_map(|step| Some((step.name.as_str(), step.exit()?)));
+    ended.find(|(_, exit)| !attempt.command.is_success(exit.code)).filter(|_| !attempt.command.is_success(main.code))
 }
 
 /// A pod that is over, although `main` has no exit code.

@@ -12,7 +12,12 @@ pub fn exited(command: &Command, container: &str, exit: &Exit) -> Ending {
     if is_main && !exit.never_ran && command.is_success(exit.code) {
         return Ending::SUCCEEDED;
     }
-    let who = if is_main { String::new() } else { format!("init container {container}: ") };
+    let who = match container {
+        _ if is_main && command.steps.is_empty() => String::new(),
+        _ if is_main => "Baton's container main, which starts the steps: ".into(),
+        step if command.steps.iter().any(|it| it.name == step) => format!("step {step}: "),
+        other => format!("init container {other}: "),
+    };
     let (reason, hint) = match exit.code {
         _ if exit.out_of_memory => (Reason::OOMKilled, " (OOMKilled: it ran out of memory)"),
         _ if exit.never_ran => (Reason::Error, " (it could not be started)"),

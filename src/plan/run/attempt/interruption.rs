@@ -125,7 +125,10 @@ fn ended_before_stop(pod: &PodView, exit: &Exit, stopped_at: Option<Timestamp>) 
 /// Whether a sidecar may have run on after `main`. Otherwise the kubelet had only `main` to stop.
 fn outlived_by_others(pod: &PodView, exit: &Exit) -> bool {
     let is_baton_s = |name: &str| [keys::MAIN_CONTAINER, keys::AGENT_CONTAINER].contains(&name);
-    let mut sidecars = pod.containers.iter().filter(|it| it.role != ContainerRole::Init && !is_baton_s(&it.name));
+    let mut sidecars = pod
+        .containers
+        .iter()
+        .filter(|it| matches!(it.role, ContainerRole::Sidecar | ContainerRole::App) && !is_baton_s(&it.name));
     last_end(pod) > exit.at || sidecars.any(|it| it.is_running() || it.exit().is_some_and(|end| end.at == exit.at))
 }
 

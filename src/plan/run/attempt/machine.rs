@@ -292,7 +292,7 @@ fn was_rejected_on_arrival(attempt: &Attempt, pod: &PodView) -> bool {
 
 /// The ending of an attempt that Baton stopped, for its own limits or with its run.
 fn stopped_by_baton(attempt: &Attempt, pod: &PodView) -> Option<Ending> {
-    let began = pod.main_exit().is_some_and(|exit| !exit.never_ran);
+    let began = pod.main_exit().is_some_and(|exit| !exit.never_ran) && !pod.has_ended_before_steps();
     let at_limit = attempt.state.stop_request().and_then(|it| endings::timed_out(attempt.command, it, began));
     at_limit.or_else(|| attempt.run_stop.clone())
 }

@@ -19,6 +19,9 @@ const SLOW: SignedDuration = SignedDuration::from_secs(30);
 /// After this long, a container that `main` waits for is worth naming.
 const NOTICEABLE: SignedDuration = SignedDuration::from_secs(5);
 
+/// After this long, a step that is running is worth a status write.
+const LONG_STEP: SignedDuration = SignedDuration::from_secs(1);
+
 /// What keeps `main` from starting.
 pub struct Delay {
     pub reason: Reason,
@@ -45,13 +48,15 @@ pub fn limit(attempt: &Attempt, pod: &PodView) -> Option<(Timestamp, StopCause)>
 
 /// When the first of the command's containers started.
 pub fn running_since(command: &Command, pod: &PodView) -> Option<Timestamp> {
-    own_init_containers(command, pod).chain(pod.container(keys::MAIN_CONTAINER)).find_map(ContainerView::started_at)
+    own_init_containers(command, pod).find_map(ContainerView::started_at).or_else(|| pod.work_started_at())
 }
 
 /// Since when the pod has had a node, and none of the command's containers has been running.
 fn waiting_since(command: &Command, pod: &PodView) -> Option<Timestamp> {
     let own = || own_init_containers(command, pod);
-    let is_waiting = matches!(pod.main(), ContainerState::Unreported | ContainerState::Waiting(_))
+    let is_unstarted =
+        |state: &ContainerState| matches!(state, ContainerState::Unreported | ContainerState::Waiting(_));
+    let is_waiting = (is_unstarted(pod.main()) || pod.steps().any(|step| is_unstarted(&step.state)))
         && !is_status_emptied(pod)
         && !own().any(ContainerView::is_running);
     let last_end = own().filter_map(|container| container.exit()?.at).max();
@@ -64,14 +69,16 @@ fn is_status_emptied(pod: &PodView) -> bool {
     pod.accepted_at.is_some() && *pod.main() == ContainerState::Unreported
 }
 
-/// What keeps `main` from starting, unless it has.
+/// What keeps `main` from starting or, once it has, which step is running.
 pub fn delay(attempt: &Attempt, pod: &PodView) -> Option<Delay> {
     let after = |since: Timestamp, patience, reason, message: String| {
         Some(Delay { reason, message, shown_from: deadline(since, patience) })
     };
     let at_once = |(reason, message)| Some(Delay { reason, message, shown_from: Timestamp::MIN });
-    if matches!(pod.main(), ContainerState::Running { .. }) {
-        return None;
+    if let Some(started_at) = pod.work_started_at() {
+        let step = pod.steps().find(|step| step.is_running())?;
+        let since = pod.steps().filter_map(|step| step.exit()?.at).max().unwrap_or(started_at);
+        return after(since, LONG_STEP, Reason::Running, format!("step {} is running", step.name));
     }
     if is_status_emptied(pod) {
         return at_once((Reason::Stopping, "its node's kubelet no longer reports on its containers".into()));

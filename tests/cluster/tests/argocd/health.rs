@@ -1,6 +1,6 @@
-//! What the resource tree shows of Tasks and Jobs.
+//! What the resource tree shows of Tasks, templates and Jobs.
 
-use baton_cluster_tests::{Namespace, Value, eventually, json, name, yaml};
+use baton_cluster_tests::{Namespace, Value, assert_mentions, eventually, json, name, template_manifest, yaml};
 
 use crate::application::Application;
 
@@ -16,7 +16,13 @@ pub fn tasks_that_do_not_run_have_the_right_health() {
     ];
     let tasks =
         cases.map(|(name, spec, ..)| ns.manifest(name, &format!("{{{spec}, commands: [{{name: x, script: note}}]}}")));
-    let app = Application::deploy(&ns, &tasks, json!({}));
+    let templates = [
+        template_manifest("sound", "commands: [{name: a}]"),
+        template_manifest("broken", "commands: [{name: a, dependsOn: [absent]}]"),
+    ];
+    let app = Application::deploy(&ns, &[&tasks[..], &templates].concat(), json!({}));
+    app.shows("TaskTemplate", "sound", "Healthy");
+    assert_mentions(&app.shows("TaskTemplate", "broken", "Degraded"), &["spec.commands[0].dependsOn[0]"]);
     for (name, _, reason, health, actions) in cases {
         let message = ns.named(name).reason(reason);
         eventually(&format!("the tree shows {message:?}"), || {

@@ -12,7 +12,12 @@ fn the_scripts_pass_luacheck() {
     let setting = |name: &str| text(&settings[format!("resource.customizations.{name}")]);
     let actions = yaml(setting("actions.baton.run_Task"));
     let definitions = items(&actions["definitions"]).iter().map(|it| text(&it["action.lua"]));
-    let others = [setting("health.baton.run_Task"), setting("health.batch_Job"), text(&actions["discovery.lua"])];
+    let others = [
+        setting("health.baton.run_Task"),
+        setting("health.baton.run_TaskTemplate"),
+        setting("health.batch_Job"),
+        text(&actions["discovery.lua"]),
+    ];
     for script in definitions.chain(others) {
         assert!(!script.is_empty());
         Program::new("luacheck").args(["-", "--std", "lua51", "--globals", "obj"]).input(script).ok();

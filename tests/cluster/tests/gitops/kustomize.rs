@@ -7,7 +7,8 @@ use baton_cluster_tests::{Namespace, Program, Value, assert_mentions, json, kube
 use crate::read;
 
 /// How the paths end that name an image or an object, each with a name in the kustomization below.
-const REFERENCES: [(&str, &str); 16] = [
+const REFERENCES: [(&str, &str); 17] = [
+    ("/include/template", "template"),
     ("/image", "image"),
     ("/secret/name", "secret"),
     ("/secret/secretName", "secret"),
@@ -45,13 +46,18 @@ fn references(schema: &Value, path: &str) -> Option<Value> {
 #[test]
 fn the_component_reaches_every_reference_of_the_schema() {
     let ns = Namespace::new();
-    let crd = yaml(&read("crds/tasks.yaml"));
-    let spec = references(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"], "").unwrap();
     let object = |version, kind, name| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}});
-    let mut task = object("baton.run/v1alpha1", "Task", "all");
-    task["spec"] = spec.clone();
+    let with_references = |crd: &str, kind, name| {
+        let schema = &yaml(&read(crd))["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        let mut object = object("baton.run/v1alpha1", kind, name);
+        object["spec"] = references(&schema["properties"]["spec"], "").unwrap();
+        object
+    };
+    let task = with_references("crds/tasks.yaml", "Task", "all");
+    let template = with_references("crds/tasktemplates.yaml", "TaskTemplate", "old-template");
     let objects = [
-        task,
+        task.clone(),
+        template.clone(),
         object("baton.run/v1alpha1", "Task", "old-task"),
         object("apps/v1", "Deployment", "old-deployment"),
         object("v1", "PersistentVolumeClaim", "old-claim"),
@@ -70,11 +76,16 @@ fn the_component_reaches_every_reference_of_the_schema() {
 
     let built = Vec::from_iter(kubectl(&["kustomize"]).args([&ns.ledger.folder]).ok().split("\n---\n").map(yaml));
     let named = |start: &str| built.iter().find(|it| name(it).starts_with(start)).unwrap();
-    let mut expected = spec.to_string().replace("old-", "new-old-");
-    for generated in ["new-old-secret", "new-old-config"] {
-        expected = expected.replace(generated, name(named(&format!("{generated}-"))));
+    for original in [task, template] {
+        let mut expected = original["spec"].to_string().replace("old-", "new-old-");
+        for generated in ["new-old-secret", "new-old-config"] {
+            expected = expected.replace(generated, name(named(&format!("{generated}-"))));
+        }
+        assert_eq!(
+            named(&format!("new-{}", name(&original)))["spec"],
+            serde_json::from_str::<Value>(&expected).unwrap()
+        );
     }
-    assert_eq!(named("new-all")["spec"], serde_json::from_str::<Value>(&expected).unwrap());
 }
 
 #[test]

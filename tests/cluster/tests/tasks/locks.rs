@@ -67,3 +67,21 @@ fn the_smallest_limit_wins_and_a_task_that_is_not_ready_does_not_ask() {
     generous.succeeds(1);
     assert_eq!(ns.ledger.most_at_once(), 1);
 }
+
+#[test]
+fn a_commands_lock_is_held_only_while_it_runs_and_is_the_same_as_a_tasks() {
+    let ns = Namespace::new();
+    let spec = "commands:
+      - {name: migrate, lock: {name: database}, script: note $BATON_TASK; hold migrate}
+      - {name: rest, dependsOn: [migrate], script: hold rest}";
+    ns.task("unapproved", "commands: [{name: a, approval: true, lock: {name: database}, script: note}]")
+        .reason("AwaitingApproval");
+    ns.task("first", spec);
+    ns.ledger.wait("first");
+    assert_mentions(&ns.task("second", spec).command_reason("migrate", "WaitingForLock"), &["first"]);
+    let whole = ns.task("whole", "{lock: {name: database}, commands: [{name: a, script: note whole}]}");
+    whole.reason("WaitingForLock");
+    ns.ledger.open("migrate");
+    whole.succeeds(1);
+    assert_eq!(ns.ledger.lines(), ["first", "second", "whole"]);
+}

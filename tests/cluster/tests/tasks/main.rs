@@ -1,6 +1,7 @@
 //! Tasks on an undisturbed operator. These tests mostly wait, so they run on many threads.
 
 mod additions;
+mod cache;
 mod changes;
 mod clock;
 mod conditions;
@@ -27,6 +28,8 @@ mod retry;
 mod scripts;
 mod secrecy;
 mod steering;
+mod steps;
+mod templates;
 mod tenants;
 mod user_ids;
 mod workspace;

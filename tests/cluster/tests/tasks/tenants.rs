@@ -3,7 +3,7 @@
 use baton_cluster_tests::*;
 
 /// Lets the user `tenant` get, create and delete a resource.
-fn grant(ns: &Namespace, resource: &str) {
+pub fn grant(ns: &Namespace, resource: &str) {
     ns.kubectl(&["create", "role", resource, "--verb=get,create,delete", "--resource", resource]).ok();
     ns.kubectl(&["create", "rolebinding", resource, "--user=tenant", "--role", resource]).ok();
     eventually("the right is granted", || {

@@ -1,0 +1,101 @@
+//! The templates that a subcommand can see, in files or in the cluster.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{Cluster, is_refusal};
+use crate::{
+    api::{Kind, TaskSpec},
+    cli::order::Id,
+    cluster::wire,
+    plan::world::WantedTemplate,
+    spec::{self, Compiled, Problem, Template, TemplateId},
+};
+
+/// Templates by their name. `None` for one that was looked for in vain.
+#[derive(Clone, Default)]
+pub struct Templates(BTreeMap<TemplateId, Option<Arc<Template>>>);
+
+/// Why a Task has no compiled spec.
+pub enum Unresolved {
+    /// The template of this entry of `include` cannot be seen, for this reason.
+    Unseen(usize, String),
+    /// The template does not allow the Task's namespace, or the Task does not fit its templates.
+    Invalid(Vec<Problem>),
+}
+
+impl Templates {
+    pub fn insert(&mut self, template: Arc<Template>) {
+        self.0.insert(template.id.clone(), Some(template));
+    }
+
+    pub fn get(&self, id: &TemplateId) -> Option<&Arc<Template>> {
+        self.0.get(id)?.as_ref()
+    }
+
+    /// Reads from the cluster those that a Task in this namespace includes, unless they are known.
+    pub async fn fetch(&mut self, cluster: &Cluster, spec: &TaskSpec, namespace: &str) -> Result<()> {
+        if spec::check_includes(spec).is_err() {
+            return Ok(());
+        }
+        for WantedTemplate { id, .. } in WantedTemplate::all(spec, namespace) {
+            if !self.0.contains_key(&id) {
+                self.0.insert(id.clone(), cluster.template(&id).await?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Compiles a Task's spec, which is `written` as JSON.
+    pub fn compile(&self, task: &Id, spec: &TaskSpec, written: &Value) -> Result<Compiled, Unresolved> {
+        spec::check_includes(spec).map_err(Unresolved::Invalid)?;
+        let wanted = WantedTemplate::all(spec, &task.namespace);
+        let templates = wanted.iter().enumerate().map(|(index, wanted)| self.find(index, wanted, &task.namespace));
+        let templates = templates.collect::<Result<Vec<_>, _>>()?;
+        // A name with an error has been reported, and a made-up one is always valid.
+        let name = if spec::syntax::task_name(&task.name).is_ok() { &task.name } else { "unnamed-task" };
+        spec::compile_with(name, spec.clone(), written, &templates).map_err(Unresolved::Invalid)
+    }
+
+    fn find(&self, index: usize, wanted: &WantedTemplate, namespace: &str) -> Result<Arc<Template>, Unresolved> {
+        let id = &wanted.id;
+        let why = match self.0.get(id) {
+            None => format!("template {id} is not in these files"),
+            Some(None) => format!("template {id} does not exist, or you may not read it"),
+            Some(Some(template)) if !template.allows_use_from(namespace) => {
+                let message = format!("the allowUseFrom of template {id} lacks the namespace {namespace}");
+                return Err(Unresolved::Invalid(vec![Problem {
+                    path: format!("spec.include[{index}].namespace"),
+                    message,
+                }]));
+            }
+            Some(Some(template)) if wanted.is_met_by(template) => return Ok(template.clone()),
+            Some(Some(_)) => {
+                format!("template {id} does not have version {:?}", wanted.version.as_deref().unwrap_or_default())
+            }
+        };
+        Err(Unresolved::Unseen(index, why))
+    }
+}
+
+impl Unresolved {
+    /// In one line.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Unseen(index, why) => format!("spec.include[{index}]: {why}"),
+            Self::Invalid(problems) => spec::describe_problems(problems),
+        }
+    }
+}
+
+impl Cluster {
+    /// A template, if it exists and may be read.
+    pub async fn template(&self, id: &TemplateId) -> Result<Option<Arc<Template>>> {
+        match self.get::<wire::Template>(&Kind::TASK_TEMPLATE, &id.namespace, &id.name).await {
+            Err(error) if is_refusal(&error, 403) => Ok(None),
+            found => Ok(found?.map(|template| template.view(None).template)),
+        }
+    }
+}
