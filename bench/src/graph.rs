@@ -144,3 +144,35 @@ impl Graph {
         json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": {"name": name}, "spec": spec})
     }
 }
+
+/// This many containers that do nothing, one after the other in one pod.
+pub struct Steps(pub usize);
+
+impl Steps {
+    fn containers(&self) -> Vec<Value> {
+        (0..self.0).map(|index| json!({"name": command_name(index), "image": IMAGE, "command": ["true"]})).collect()
+    }
+
+    /// The spec of a Task.
+    pub fn spec(&self) -> Value {
+        json!({"commands": [{"name": "all", "steps": self.containers()}]})
+    }
+
+    /// For Tekton.
+    pub fn pipeline_run(&self, name: &str, nodes: Nodes) -> Value {
+        let mut run = Graph::chain(1).pipeline_run(name, nodes);
+        run["spec"]["pipelineSpec"]["tasks"][0]["taskSpec"]["steps"] = self.containers().into();
+        run
+    }
+
+    /// For Argo.
+    pub fn workflow(&self, name: &str) -> Value {
+        let mut containers = self.containers();
+        for (before, container) in containers.iter_mut().skip(1).enumerate() {
+            container["dependencies"] = json!([command_name(before)]);
+        }
+        let mut workflow = Graph::chain(1).workflow(name);
+        workflow["spec"]["templates"][0] = json!({"name": command_name(0), "containerSet": {"containers": containers}});
+        workflow
+    }
+}

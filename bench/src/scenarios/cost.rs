@@ -1,6 +1,10 @@
-//! What the operator costs when it has nothing to do.
+//! What the operator costs when it has nothing to run.
 
-use std::{collections::HashSet, fs, time::Duration};
+use std::{
+    collections::HashSet,
+    fs,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use baton_operator::api::keys;
@@ -25,6 +29,8 @@ const RESTART: &str = "from deleting the operator's pod to a new Task's Job";
 const REWRITTEN: &str = "old objects written";
 const MORE: &str = "more memory";
 const MORE_RESTARTED: &str = "more peak memory after a restart";
+const AT_REST: &str = "from the edit to the operator's last write";
+const WRITES_EACH: &str = "objects written a Task";
 
 /// Time for a controller to finish what it does without writing.
 const REST: Duration = Duration::from_secs(5);
@@ -46,6 +52,10 @@ pub const ALL: &[Scenario] = &[
             (RESTART, AtMost(10.0)),
             (REWRITTEN, AtMost(0.0)),
         ]),
+    Scenario::new(Goals, "template", "an edit of a template that N Tasks use", &[100, 1000], |it| {
+        Box::pin(edited_template(it))
+    })
+    .goals(&[(AT_REST, AtMost(10.0)), (WRITES_EACH, AtMost(1.0))]),
     Scenario::new(Goals, "unrelated", "N unrelated Secrets and as many Pods", &[10000], |it| Box::pin(unrelated(it)))
         .fresh()
         .goals(&[(MORE, AtMost(10.0)), (MORE_RESTARTED, AtMost(10.0))]),
@@ -103,6 +113,41 @@ async fn finished(trial: &Trial<'_>) -> Result<()> {
     let changed: HashSet<_> = before.symmetric_difference(&after).map(|(resource, name, _)| (resource, name)).collect();
     trial.record(REWRITTEN, Unit::Count, changed.len() as f64);
     Ok(())
+}
+
+async fn edited_template(trial: &Trial<'_>) -> Result<()> {
+    let spec = |word: &str| json!({"commands": [{"name": "work", "command": ["true", word]}]});
+    let template = json!({
+        "apiVersion": "baton.run/v1alpha1",
+        "kind": "TaskTemplate",
+        "metadata": {"name": "recipe"},
+        "spec": spec("first"),
+    });
+    trial.create("tasktemplates", &[template]).await?;
+    trial.create("tasks", &trial.tasks(&json!({"include": [{"template": "recipe"}], "commands": []}))).await?;
+    trial.until(trial.size, "Succeeded").await?;
+    rest(trial).await?;
+
+    let operator = trial.controller().await?;
+    let (before, cpu_before) = (versions(trial).await?, operator.cpu_milliseconds()?);
+    let (writes_before, start) = (operator.writes(&trial.api).await?, Instant::now());
+    trial.api.patch(&format!("{}/recipe", trial.path("tasktemplates")), &json!({"spec": spec("second")})).await?;
+    // A write on its own, after the first, is a renewal of the Lease.
+    let (mut last_write, mut writes) = (start, writes_before);
+    while last_write.elapsed() < 2 * REST {
+        sleep(Duration::from_millis(250)).await;
+        let now = operator.writes(&trial.api).await?;
+        if now - writes > 1.0 || last_write == start && now > writes {
+            last_write = Instant::now();
+        }
+        writes = now;
+    }
+    trial.record(AT_REST, Unit::Seconds, (last_write - start).as_secs_f64());
+    trial.record("the operator's CPU", Unit::Seconds, (operator.cpu_milliseconds()? - cpu_before) / 1e3);
+    trial.record("all the operator's writes, those of the Lease too", Unit::Count, writes - writes_before);
+    let rewritten = versions(trial).await?.difference(&before).count();
+    trial.record(WRITES_EACH, Unit::Count, rewritten as f64 / trial.size as f64);
+    trial.expect_pods(trial.size).await.map(drop)
 }
 
 /// The resource, name and version of the old Tasks and of all that is named after them.

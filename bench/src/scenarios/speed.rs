@@ -13,7 +13,7 @@ use crate::{
     controller::machine_cpu_milliseconds,
     driver,
     goal::Goal::{AtMost, AtMostFor, Beats, Near},
-    graph::{self, Graph, command_name},
+    graph::{self, Graph, Steps, command_name},
     sample::{Unit, quantile},
     scenario::{Group::Goals, Scenario, TIME},
     stage::{Nodes, Rivals},
@@ -52,6 +52,11 @@ pub const ALL: &[Scenario] = &[
     .against(Rivals::All)
     .by_default(&[20])
     .goals(&[(TIME, Beats(Tekton, 2.0)), (TIME, Beats(Jobs, 1.3))]),
+    Scenario::new(Goals, "steps", "N steps in one pod, real containers", &[10, 50], |it| Box::pin(steps(it)))
+        .real()
+        .against(Rivals::Peers)
+        .by_default(&[10])
+        .goals(&[(TIME, Beats(Tekton, 2.0))]),
     Scenario::new(Goals, "diamonds", "N five-command diamonds, simulated nodes", &[200, 2000], |it| {
         Box::pin(graphs(it, Graph::diamond(), it.size))
     })
@@ -109,6 +114,18 @@ async fn task_chain(trial: &Trial<'_>) -> Result<()> {
         task["spec"]["dependsOn"] = json!([{"task": format!("task-{before}")}]);
     }
     measure(trial, trial.size, submit(trial, &tasks)).await
+}
+
+async fn steps(trial: &Trial<'_>) -> Result<()> {
+    let object = match trial.contender {
+        Contender::Tekton | Contender::TunedTekton => Steps(trial.size).pipeline_run("steps", trial.nodes),
+        Contender::Argo => {
+            let_argo_report(trial).await?;
+            Steps(trial.size).workflow("steps")
+        }
+        Contender::Baton | Contender::Jobs | Contender::Kubectl => trial.task("steps", Steps(trial.size).spec()),
+    };
+    measure(trial, 1, submit(trial, &[object])).await
 }
 
 async fn for_each(trial: &Trial<'_>) -> Result<()> {
