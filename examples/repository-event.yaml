@@ -1,4 +1,4 @@
-# Needs an image with git, a volume provisioner, and the URL and commit of a repository.
+# Needs templates/git-clone.yaml, a volume provisioner, and the URL and commit of a repository.
 # A webhook's receiver applies one such Task for each event. It is named after the event,
 # so an event that is delivered twice runs once.
 apiVersion: baton.run/v1alpha1
@@ -6,6 +6,7 @@ kind: Task
 metadata:
   name: push-4f2a9c1
 spec:
+  include: [{template: git-clone}]
   trigger: Once
   params:
     URL: https://git.example.com/shop.git
@@ -20,11 +21,6 @@ spec:
     image: buildpack-deps:bookworm-scm
     workingDir: /workspace
   commands:
-    - name: clone
-      # Not into /workspace itself, where a new volume may have a lost+found.
-      script: |
-        git clone --quiet --no-checkout -- "$URL" source
-        git -C source switch --quiet --detach -- "$COMMIT"
     - name: inspect
       dependsOn: [clone]
       inputs:

@@ -48,7 +48,7 @@ fn a_sound_script_gets_none_and_is_not_run() {
         assert_eq!(warnings(script, env!("PATH")), [""; 0], "{script:?}");
     }
     assert!(!folder.path().join("ran").exists());
-    let examples = run(command("validate -f ../../../examples").env("PATH", env!("PATH")), b"");
+    let examples = run(command("validate -f ../../../examples -f ../../../templates").env("PATH", env!("PATH")), b"");
     assert!(examples.out.contains("no errors") && !examples.err.contains("warning"), "{examples}");
 }
 

@@ -11,6 +11,7 @@ fn the_password_stays_when_its_user_changes() {
     let task = ns.named("password");
     task.succeeds(1);
     let login = ns.secret_data("login");
+    assert_eq!((text(&login["password"]).len(), task.logs("generate")), (32, vec![String::new()]));
     task.edit(json!({"params": {"USER": "root"}}));
     task.succeeds(2);
     assert_eq!(ns.secret_data("login"), login);

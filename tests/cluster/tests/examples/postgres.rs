@@ -4,7 +4,7 @@ use std::thread;
 
 use baton_cluster_tests::{Namespace, Program, assert_mentions, eventually, eventually_some, name, patience, text};
 
-use crate::{apply, load_images};
+use crate::{apply, example, load_images};
 
 struct Shop {
     ns: Namespace,
@@ -127,13 +127,14 @@ fn upgrade_holds_the_rollout_and_the_dump(shop: &Shop) {
     eventually("the old worker is gone", || ns.list("pods", "app=shop,version=1").is_empty());
 
     let file = dump.succeeds(1)["commands"]["dump"]["outputs"]["file"].take();
-    let script = format!("pg_restore --data-only --file - /workspace/{}", text(&file));
-    let spec = format!(
-        "{{workspace: {{claimName: shop-backups}}, commands: [{{name: read, image: 'postgres:15', script: '{script}'}}], defaults: {{env: []}}}}"
-    );
-    let reader = ns.task("reader", &spec);
-    reader.succeeds(1);
-    assert_mentions(&reader.logs("read")[0], &["Ada@example.com\t1", "(version) FROM stdin;\n1\n2\n"]);
+    let mut restore = example("restore");
+    restore["spec"]["params"]["DUMP"] = file;
+    shop.query("DELETE FROM customers");
+    ns.put("tasks", &restore);
+    ns.named("restore").reason("AwaitingApproval");
+    assert_eq!(shop.rows(), "2");
+    ns.baton(&["approve", "restore", "restore", "--wait"]).ok();
+    assert_eq!(shop.rows(), "2\nAda@example.com|1|example.com");
 }
 
 fn each_tenant_is_migrated(shop: &Shop) {

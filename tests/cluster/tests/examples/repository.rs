@@ -1,28 +1,31 @@
-//! `examples/repository-event.yaml`, against a git server in the cluster.
+//! `examples/repository-event.yaml`, against a git server in the cluster that asks for a password.
 
-use std::fs;
+use baton_cluster_tests::{Namespace, assert_mentions, json, name, text, yaml};
 
-use baton_cluster_tests::{Namespace, json, name, root, text, yaml};
-
-use crate::load_images;
+use crate::{example, load_images};
 
 const SERVER: &str = r#"
 commands:
   - name: serve
-    image: buildpack-deps:bookworm-scm
-    script: |
-      git init --quiet /tmp/shop && cd /tmp/shop
-      git config user.name test && git config user.email test@example.com
-      echo first > file && git add file && git commit -qm first && git tag v1.0 && git rev-parse HEAD > /ledger/commit
-      echo second > file && git commit -qam second
-      git daemon --verbose --export-all --base-path=/tmp 2>&1 | while read -r _ line; do note "$line"; done
+    steps:
+      - name: commit
+        image: buildpack-deps:bookworm-scm
+        env: [{name: PATH, value: /bin}]
+        script: |
+          git init --quiet /tmp/shop && cd /tmp/shop
+          git config user.name test && git config user.email test@example.com
+          echo first > file && git add file && git commit -qm first && git tag v1.0 && git rev-parse HEAD > /ledger/commit
+          echo second > file && git commit -qam second
+          git clone --quiet --bare . /workspace/shop && git -C /workspace/shop update-server-info
+      - name: http
+        script: |
+          echo /:ci:open-sesame > /tmp/httpd.conf
+          note listening
+          httpd -f -p 8080 -h /workspace -c /tmp/httpd.conf
 "#;
 
 /// Ends once the Service leads to the server.
-const REACHABLE: &str = r#"
-commands:
-  - {name: try, image: "buildpack-deps:bookworm-scm", script: "until git ls-remote git://git/shop; do sleep 0.2; done"}
-"#;
+const REACHABLE: &str = "commands: [{name: try, script: 'until nc -w 1 git 8080 </dev/null; do sleep 0.2; done'}]";
 
 /// One more command for the example, which shows what it has left in its workspace.
 const UNPACK: &str = r#"
@@ -41,19 +44,36 @@ fn an_event_is_cloned_at_its_commit_and_handled_once() {
     load_images();
     let ns = Namespace::new();
     let server = ns.task("git", SERVER);
-    ns.ledger.wait("Ready to rumble");
-    let service = json!({"selector": {"baton.run/task": server.name}, "ports": [{"port": 9418}]});
+    ns.ledger.wait("listening");
+    // A pod is not ready once one of its containers has ended.
+    let selector = json!({"baton.run/task": server.name});
+    let service = json!({"selector": selector, "ports": [{"port": 8080}], "publishNotReadyAddresses": true});
     ns.put("services", &json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "git"}, "spec": service}));
     ns.task("reachable", REACHABLE).succeeds(1);
 
     let payload = r#"{"message": "it's $(HOME) `id` $$ {{x}}"}"#;
-    let mut event = yaml(&fs::read_to_string(root().join("examples/repository-event.yaml")).unwrap());
+    let mut event = example("repository-event");
     let params = &mut event["spec"]["params"];
-    params["URL"] = "git://git/shop".into();
+    params["URL"] = "http://git:8080/shop".into();
     params["COMMIT"] = String::from_utf8(ns.ledger.read("commit")).unwrap().trim().into();
     params["PAYLOAD"] = payload.into();
     event["spec"]["commands"].as_array_mut().unwrap().push(yaml(UNPACK));
 
+    ns.kubectl(&["apply", "-f", "templates"]).ok();
+    ns.secret("git-credentials", json!({"credentials": "http://ci:open-sesame@another-host:8080"}));
+    let without_retry = json!({"name": "clone", "retry": {"limit": 0}});
+    let spec = json!({
+        "include": [{"template": "git-clone"}],
+        "params": event["spec"]["params"],
+        "workspace": {"size": "1Gi"},
+        "defaults": null,
+        "commands": [without_retry],
+    });
+    let stranger = ns.task("stranger", &spec.to_string());
+    stranger.fails(1);
+    assert_mentions(&stranger.logs("clone")[0], &["could not read Username"]);
+
+    ns.secret("git-credentials", json!({"credentials": "http://ci:open-sesame@git:8080"}));
     ns.put("tasks", &event);
     let task = ns.named(name(&event));
     let commands = task.succeeds(1)["commands"].take();
