@@ -147,7 +147,7 @@ pub struct Lock {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cache {
-    /// The params that the result depends on. All by default, and none with `[]`.
+    /// The params that the result depends on, besides those in its inputs or as `$(NAME)`. All by default.
     #[serde(default, skip_serializing_if = "is_default")]
     pub params: Option<Vec<String>>,
     /// Run again once the result is this old. No limit by default. With `0s`, not even `resume` keeps it.

@@ -108,6 +108,9 @@ async fn start(start: Start, value: &str, args: &Args, cluster: &Cluster) -> Res
         let (_, what): (Value, _) = written.with_context(|| format!("cannot apply template {id}"))?;
         text::print([format!("template {}: {what}", id.name)])?;
     }
+    // The fix may be in one of those templates.
+    let is_for_new_templates = start == Start::Resume && !templates.is_empty();
+    let value = if is_for_new_templates { &request_value(Some(keys::LATEST_TEMPLATES)) } else { value };
     apply_and_follow(start, value, &manifests, args, cluster).await
 }
 

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{Note, Reason, TaskStatus, UsedTemplate, keys},
-    spec::{Compiled, Problem, Template, canonical::Part, describe_problems, own},
+    spec::{Compiled, Problem, Template, describe_problems},
 };
 
 /// A Task's spec, compiled, or all that is wrong with it.
@@ -116,11 +116,7 @@ impl Surroundings<'_> {
         let earlier = status.pending.as_ref().map(|pending| pending.requests.clone()).unwrap_or_default();
         let due = requests::merged(&earlier, &requests::unseen(status, &task.annotations));
         let is_plain_resume = due.resume.is_some_and(|value| !value.starts_with(keys::LATEST_TEMPLATES));
-        let is_unedited = || {
-            let own = task.checked_spec().map(|(spec, written)| own::digests(&spec, &written)).unwrap_or_default();
-            Part::All.of(&own) == Part::All.of(&status.journal.own_digests)
-        };
-        is_plain_resume && due.run.is_none() && due.mark_succeeded.is_none() && is_unedited()
+        is_plain_resume && due.run.is_none() && due.mark_succeeded.is_none() && !templates::is_edited(task, status)
     }
 
     fn preferred(self, wanted: &WantedTemplate, is_resuming: bool) -> Result<Option<Arc<Template>>, NeedsRecord> {
@@ -129,8 +125,14 @@ impl Surroundings<'_> {
         {
             return Ok(Some(copy));
         }
+        let trusted = &self.status.journal.recorded_templates;
         match templates::present(self.neighbours, self.task, &wanted.id).filter(|it| wanted.is_met_by(it)) {
             None if wanted.version.is_some() => self.recorded(wanted),
+            // A template can be deleted, and made again with other work under the same version.
+            Some(present) if wanted.version.is_some() && !trusted.contains(&present.digest) => {
+                let copy = self.recorded(wanted)?.filter(|copy| copy.work_digest != present.work_digest);
+                Ok(copy.or_else(|| Some(present.clone())))
+            }
             present => Ok(present.cloned()),
         }
     }

@@ -36,7 +36,8 @@ impl Digests {
         let coarse_commands = Merge::Coarse.commands(spec);
         let coarse = (coarse_commands != commands).then(|| Form::of_merged(spec, &coarse_commands));
         let all = form.digest(Part::All);
-        let command_params: BTreeSet<_> = commands.iter().flat_map(|command| &command.params).collect();
+        let with_params = commands.iter().filter(|command| !command.params.is_empty());
+        let command_params: BTreeSet<_> = with_params.map(|command| (&command.name, &command.params)).collect();
         Self {
             command_params: (!command_params.is_empty()).then(|| digest::of_json(&command_params)),
             work: form.digest(Part::Work),

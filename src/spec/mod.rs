@@ -173,7 +173,13 @@ fn compile_resolved(name: Option<&str>, spec: TaskSpec) -> Result<Compiled, Vec<
             let shared = if command.params.is_empty() { &shared } else { &form.digest_with(&params) };
             let (digest, format_1_digest) = form.command_digests(&command.name, shared);
             let cache_digest = command.cache.as_ref().and_then(|cache| cache.params.as_ref()).map(|names| {
-                let named: BTreeMap<_, _> = params.iter().filter(|(name, _)| names.contains(name)).collect();
+                let text = serde_json::json!(command).to_string();
+                let is_read = |name: &String| {
+                    command.inputs.iter().any(|input| input.param.as_ref() == Some(name))
+                        || text.contains(&format!("$({name})"))
+                };
+                let named: BTreeMap<_, _> =
+                    params.iter().filter(|(name, _)| names.contains(name) || is_read(name)).collect();
                 form.command_digests(&command.name, &form.digest_with(&named)).0
             });
             CompiledCommand {

@@ -38,10 +38,11 @@ pub fn digests(spec: &TaskSpec, written: &Value) -> OwnDigests {
         if !command.run_on.is_handler() {
             digests.all_but_handlers.insert(command.name.clone(), short(form.clone()));
         }
-        params.extend(&command.params);
+        params.extend((!command.params.is_empty()).then_some((&command.name, &command.params)));
         all.push(form);
     }
-    params.extend(spec.include.iter().flat_map(|include| &include.params));
+    let with_params = spec.include.iter().filter(|include| !include.params.is_empty());
+    params.extend(with_params.map(|include| (&include.prefix, &include.params)));
 
     let rest_of_work = json!([rest.part(Part::Work), spec.include, canonical::command_work(&defaults)]);
     digests.work.insert(REST.into(), short(rest_of_work));

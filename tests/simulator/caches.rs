@@ -123,3 +123,16 @@ fn adding_a_cache_starts_no_run_and_a_lost_record_keeps_nothing_unproven() {
     sim.settle();
     assert_eq!(after(&mut sim, request), "b");
 }
+
+#[test]
+fn a_param_that_the_definition_reads_counts_though_the_cache_does_not_name_it() {
+    let spec = |value: u8| {
+        format!(
+            "{{params: {{B: '{value}'}}, parallelism: 1, commands: [{{name: blind, cache: {{params: []}}}}, \
+             {{name: input, cache: {{params: []}}, inputs: [{{name: I, param: B}}]}}, \
+             {{name: variable, dependsOn: [blind], cache: {{params: []}}, env: [{{name: E, value: $(B)}}]}}]}}"
+        )
+    };
+    let ran = after(&mut started(&spec(1)), |sim| sim.apply("t", &spec(2)));
+    assert!(["input variable", "variable input"].contains(&&*ran), "{ran}");
+}

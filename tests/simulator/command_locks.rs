@@ -79,3 +79,18 @@ fn tasks_that_take_two_locks_in_opposite_order_both_end() {
     sim.settle();
     assert_eq!([sim.headline("x"), sim.headline("y")], ["Succeeded Succeeded"; 2]);
 }
+
+#[test]
+fn each_pod_of_a_task_that_was_removed_by_force_keeps_its_place() {
+    let mut sim = Sim::stormy();
+    let command = "name: a, lock: {name: db, limit: 2}";
+    let slow_to_stop = "args: ['0', '9999', '200'], pod: {terminationGracePeriodSeconds: 200}";
+    sim.apply("x", &format!("commands: [{{{command}, {slow_to_stop}, forEach: {{items: [p, q]}}}}]"));
+    sim.run_for(30);
+    let task = crate::sim::key("Task", "x");
+    sim.server().delete(&task);
+    sim.server().update(&task, |task| task["metadata"]["finalizers"] = serde_json::json!([])).unwrap();
+    sim.apply("z", &format!("commands: [{{{command}}}]"));
+    sim.run_for(30);
+    assert_eq!(order(&sim), "x/a x/a");
+}

@@ -356,3 +356,51 @@ fn delete_after_runs_no_cleanup_and_keeps_what_was_published() {
         assert!(!sim.has_event("Cleanup"));
     }
 }
+
+#[test]
+fn replace_cancels_nothing_while_a_command_moves_into_the_template() {
+    let (a, b) =
+        ("{name: a, args: ['0', '60']}", "{name: b, dependsOn: [a], script: x, env: [{name: RECIPE, value: '1'}]}");
+    let mut sim = Sim::new(0, Trouble::default());
+    sim.apply_template("recipe", &template(1, "", a));
+    sim.apply("t", &format!("{{{INCLUDE}, concurrencyPolicy: Replace, commands: [{b}]}}"));
+    sim.run_for(20);
+    sim.apply("t", &format!("{{{INCLUDE}, concurrencyPolicy: Replace}}"));
+    sim.run_for(2);
+    sim.apply_template("recipe", &template(1, "", &format!("{a}, {b}")));
+    sim.settle();
+    assert_eq!((&*ran(&sim), sim.status("t").run_number()), ("a1 b1", 1));
+}
+
+#[test]
+fn a_param_that_moves_from_one_include_to_another_is_a_change() {
+    let task = |[eu, us]: [u8; 2]| {
+        let include = |prefix, value| format!("{{template: recipe, prefix: {prefix}, params: {{V: '{value}'}}}}");
+        format!("{{trigger: OnParamChange, include: [{}, {}]}}", include("eu-", eu), include("us-", us))
+    };
+    let mut sim = started(&template(1, "params: {V: {}}", "{name: a}"), &task([1, 2]));
+    sim.apply("t", &task([2, 1]));
+    sim.settle();
+    assert_eq!(sim.status("t").run_number(), 2);
+}
+
+#[test]
+fn a_version_that_is_made_again_with_other_work_is_not_used() {
+    let task = "{include: [{template: recipe, version: v1}], rerunOn: [TemplateChange]}";
+    let mut sim = started(&template(1, "version: v1", "{name: a}"), task);
+    sim.server().delete(&key("TaskTemplate", "recipe"));
+    sim.apply_template("recipe", &template(2, "version: v1", "{name: a}"));
+    sim.settle();
+    sim.request("t", "run", "again");
+    sim.settle();
+    assert_eq!(ran(&sim), "a1 a1");
+}
+
+#[test]
+fn a_task_that_has_lost_its_template_and_the_copy_stays_ready() {
+    let mut sim = started(&template(1, "", "{name: a}"), &format!("{{{INCLUDE}}}"));
+    sim.server().delete(&key("TaskTemplate", "recipe"));
+    sim.server().delete(&key("Secret", "t.record.baton.run"));
+    sim.settle();
+    assert!(sim.status("t").is(ConditionType::Ready), "{:?}", sim.status("t"));
+}

@@ -69,12 +69,17 @@ impl Locks {
         let stored =
             stored.filter(|stored| !reserved.iter().any(|it| it.is_for_same(stored) && it.name == stored.name));
         let mut tickets: Vec<Ticket> = stored.chain(reserved).cloned().collect();
-        for name in locks_of_orphaned_pods(task, jobs) {
-            if !tickets.iter().any(|ticket| ticket.held && ticket.name == *name) {
-                // It names no limit of its own.
-                tickets.push(Ticket { name: name.clone(), limit: u32::MAX, held: true, ..Ticket::default() });
-            }
-        }
+        let is_held = |name: &String| tickets.iter().any(|ticket| ticket.held && ticket.name == *name);
+        // Each pod may have had a place of its own. It names no limit.
+        let of_orphans =
+            locks_of_orphaned_pods(task, jobs).filter(|name| !is_held(name)).zip(0..).map(|(name, item)| Ticket {
+                name: name.clone(),
+                limit: u32::MAX,
+                held: true,
+                item: Some(item),
+                ..Ticket::default()
+            });
+        tickets.extend(of_orphans.collect::<Vec<_>>());
         tickets
     }
 
@@ -95,10 +100,11 @@ fn replace(by_task: &mut HashMap<TaskKey, Vec<Ticket>>, key: &TaskKey, tickets: 
 }
 
 /// The locks under which pods may still be running although no status holds them, as after a Task was removed by force.
-fn locks_of_orphaned_pods<'a>(task: Option<&TaskView>, jobs: &'a TrackedJobs) -> BTreeSet<&'a String> {
+fn locks_of_orphaned_pods<'a>(task: Option<&TaskView>, jobs: &'a TrackedJobs) -> impl Iterator<Item = &'a String> {
     // Anyone can label a pod, so only those count whose labels and name fit an attempt.
     let pods = jobs.values().filter(|tracked| tracked.attempt.is_some()).flat_map(|tracked| &tracked.pods);
     // A new Task may have taken the name already. The pods of the old one are then being deleted.
-    let orphans = pods.filter(|pod| pod.is_live() && (task.is_none() || pod.deletion.is_some()));
-    orphans.filter_map(|pod| pod.lock.as_ref()).collect()
+    let is_gone = task.is_none();
+    let orphans = pods.filter(move |pod| pod.is_live() && (is_gone || pod.deletion.is_some()));
+    orphans.filter_map(|pod| pod.lock.as_ref())
 }

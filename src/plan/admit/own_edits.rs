@@ -23,7 +23,10 @@ pub fn possible_cause(world: &World, status: &TaskStatus) -> Option<Cause> {
             let trigger = world.task.relations.trigger;
             let runs_on_edits = trigger != Trigger::Manual && !trigger.is_used_up(status.last_success.is_some());
             let is_missing = matches!(world.template_obstacle, Some((Reason::TemplateNotFound, _)));
-            runs_on_edits && !status.journal.past_unknown && (is_settling || is_missing)
+            runs_on_edits
+                && !status.journal.past_unknown
+                && (is_settling || is_missing)
+                && templates::is_edited(world.task, status)
         }
     };
     // Under `Replace`, a run that is merely possible would cancel the active one.

@@ -11,7 +11,7 @@ use crate::{
         time::SETTLING,
         world::{Neighbours, TaskView, World},
     },
-    spec::{Template, TemplateId, canonical::Part},
+    spec::{Template, TemplateId, canonical::Part, own},
 };
 
 /// The present version of a template, if it exists and this Task may use it.
@@ -30,6 +30,12 @@ pub fn spec_of(neighbours: &dyn Neighbours, task: &TaskView) -> Option<TaskSpec>
         .iter()
         .map(|wanted| present(neighbours, task, &wanted.id).filter(|template| wanted.is_met_by(template)).cloned());
     Some(task.compile(&templates.collect::<Option<Vec<_>>>()?).ok()?.spec)
+}
+
+/// Whether the Task itself says anything other than it did for its latest run. That needs no template.
+pub fn is_edited(task: &TaskView, status: &TaskStatus) -> bool {
+    let own = task.checked_spec().map(|(spec, written)| own::digests(&spec, &written)).unwrap_or_default();
+    Part::All.of(&own) != Part::All.of(&status.journal.own_digests)
 }
 
 /// Until when a Task that has just changed waits for a change to its templates that was applied with it.

@@ -7,7 +7,7 @@ use crate::{
     api::{Cause, ConcurrencyPolicy, Duration, Reason, TaskStatus},
     plan::{
         blocked::{Blocked, Wait},
-        common::{pods, requests},
+        common::{pods, requests, templates},
         decision::Decision,
         time::deadline,
         world::World,
@@ -57,8 +57,9 @@ pub fn decide(run: &ActiveRun, status: &TaskStatus) -> Stopping {
 /// The cause of the run that is due, if `concurrencyPolicy: Replace` lets it cancel the active one.
 fn replacement_cause(world: &World, status: &TaskStatus) -> Option<Cause> {
     let spec = &world.spec.as_ref().ok()?.spec;
-    let replaces =
-        spec.concurrency_policy == ConcurrencyPolicy::Replace && !spec.suspend && world.template_obstacle.is_none();
+    let replaces = spec.concurrency_policy == ConcurrencyPolicy::Replace
+        && !spec.suspend
+        && templates::require_usable(world, status).is_ok();
     status.pending.as_ref().filter(|_| replaces).map(|pending| pending.cause)
 }
 

@@ -87,6 +87,9 @@ fn filled(image: &str, params: &Params, declarations: Option<&Declarations>) -> 
             return Err(format!("param {name} has a value that cannot be part of an image's name"));
         }
         filled += value;
+        if filled.len() > MAX_VALUE_BYTES {
+            return Err(format!("is longer than {MAX_VALUE_BYTES} characters with these params"));
+        }
         rest = after;
     }
     filled += rest;

@@ -26,7 +26,7 @@ use super::{
     validate::{self, MAX_SPEC_BYTES, json_bytes},
     words::hint,
 };
-use crate::api::{Command, Include, MAX_COMMANDS, Settings, TaskSpec};
+use crate::api::{Command, Include, MAX_COMMANDS, RunOn, Settings, TaskSpec};
 
 /// A spec that includes nothing.
 pub struct Resolved {
@@ -135,9 +135,16 @@ fn included_commands<'a>(
     let (mut entries, mut taken_by) = (Vec::new(), HashMap::new());
     for (index, (include, template)) in spec.include.iter().zip(templates).enumerate() {
         let params = checker.params_of_include(spec, index, template, problems);
+        let work: BTreeSet<String> = work_of(include, template).collect();
+        let is_other_work = |own: &Command| own.run_on == RunOn::Success && !work.contains(&own.name);
+        let shares_task = templates.len() > 1 || spec.commands.iter().any(is_other_work);
         let defaults = Merge::Exact.settings(&spec.defaults, &template.spec.defaults);
         for (position, written) in template.spec.commands.iter().enumerate() {
             let mut command = included(include, template, Merge::Exact.command(&defaults, written));
+            if command.run_on == RunOn::Failure && command.depends_on.is_empty() && shares_task {
+                // A rollback must not follow the failure of work that is not its template's.
+                command.depends_on = work.iter().cloned().collect();
+            }
             command.params = params.clone().into_iter().chain(command.params).collect();
             if let Some(earlier) = taken_by.insert(command.name.clone(), index) {
                 let (id, name) = (&template.id, &command.name);
@@ -150,6 +157,12 @@ fn included_commands<'a>(
         }
     }
     entries
+}
+
+/// The final names of a template's `Success` commands.
+fn work_of(include: &Include, template: &Template) -> impl Iterator<Item = String> {
+    let work = template.spec.commands.iter().filter(|command| command.run_on == RunOn::Success);
+    work.map(|command| format!("{}{}", include.prefix, command.name))
 }
 
 fn included(include: &Include, template: &Template, mut command: Command) -> Command {

@@ -204,3 +204,19 @@ fn a_resolved_spec_compiles_to_the_same_digests() {
     let again = spec::compile("t", serde_json::from_value(json!(first.spec)).unwrap()).unwrap();
     assert_eq!(format!("{:?}", first.digests), format!("{:?}", again.digests));
 }
+
+#[test]
+fn a_rollback_follows_only_the_work_of_its_own_include() {
+    let template = "commands: [{name: work}, {name: undo, runOn: Failure}, {name: tell, runOn: Always}]";
+    let compiled = compile(template, "include: [{prefix: eu-}, {prefix: us-}]").unwrap();
+    assert_eq!(["eu-undo", "us-undo"].map(|name| compiled.command(name).unwrap().handles.clone()), [[0], [3]]);
+    assert_eq!(compiled.command("eu-tell").unwrap().needs, [0, 3]);
+    let only_a_handler = compile("commands: [{name: page, runOn: Failure}]", "commands: [{name: own, script: x}]");
+    assert_eq!(only_a_handler.unwrap().command("page").unwrap().handles, [1]);
+}
+
+#[test]
+fn an_image_cannot_grow_without_bound() {
+    let task = format!("params: {{P: {}}}, defaults: {{image: 'x:$(P)$(P)'}}", "a".repeat(1000));
+    assert!(compile("commands: [{name: a}]", &task).unwrap_err().contains("is longer than"));
+}

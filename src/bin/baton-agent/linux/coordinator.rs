@@ -99,7 +99,11 @@ fn run_in_order(
         if events.try_iter().any(|event| matches!(event, Event::Term)) {
             return StepResult { code: STOPPED, was_stopped: true, ..last };
         }
-        let Some(result) = give_turn(step) else { return StepResult { code: KILLED, ..last } };
+        let Some(result) = give_turn(step) else {
+            // The other steps do not run, so this must be a failure whatever `successExitCodes` has.
+            let code = (KILLED..=u8::MAX).chain(1..KILLED).find(|code| !success_codes.contains(code));
+            return StepResult { code: code.unwrap_or(KILLED), ..last };
+        };
         last = result;
         if last.was_stopped || !success_codes.contains(&last.code) {
             break;

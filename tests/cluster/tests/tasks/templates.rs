@@ -125,3 +125,19 @@ commands:
     eventually("the Task and its Jobs are gone", || ns.list("tasks", "").is_empty() && ns.list("jobs", "").is_empty());
     assert_eq!((ns.secret_data("made"), ns.ledger.lines()), (json!({"word": "hello"}), vec![]));
 }
+
+#[test]
+fn a_resume_from_a_file_uses_the_fixed_template_in_it() {
+    let ns = Namespace::new();
+    let files = |script: &str| {
+        let commands = format!("commands: [{{name: a, script: note}}, {{name: b, dependsOn: [a], script: {script}}}]");
+        format!(
+            "{}\n---\n{}",
+            template_manifest("recipe", &commands),
+            ns.manifest("fixed", "include: [{template: recipe}]")
+        )
+    };
+    ns.baton(&["run", "-f", "-", "--wait"]).input(&format!("---\n{}", files("exit 3"))).fails();
+    ns.baton(&["resume", "-f", "-", "--wait"]).input(&format!("---\n{}", files("note"))).ok();
+    assert_eq!(ns.ledger.lines(), ["a", "b"]);
+}
