@@ -68,6 +68,38 @@ spec:
                         Pauses before the command, until the annotation `baton.run/approve` names
                         `<run>/<command>`.
                       type: boolean
+                    approvalTimeout:
+                      description: How long it waits for its approval before it fails. No limit by default.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
+                        rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
+                    approvers:
+                      description: >-
+                        Pauses before the command, until enough of these people have approved it with
+                        `baton approve`.
+                      properties:
+                        count:
+                          description: How many different people must. 1 by default.
+                          format: int32
+                          maximum: 10.0
+                          minimum: 1.0
+                          type: integer
+                        groups:
+                          description: Groups whose members may.
+                          items:
+                            type: string
+                          maxItems: 100
+                          type: array
+                        users:
+                          description: Their names, as `kubectl auth whoami` shows them.
+                          items:
+                            type: string
+                          maxItems: 100
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     args:
                       description: Arguments to the `command`, `script` or entrypoint.
                       items:
@@ -88,7 +120,9 @@ spec:
                           - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
                             rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
                         params:
-                          description: The params that the result depends on. All by default, and none with `[]`.
+                          description: >-
+                            The params that the result depends on, besides those in its inputs or as
+                            `$(NAME)`. All by default.
                           items:
                             type: string
                           type: array
@@ -7328,7 +7362,7 @@ spec:
                   independent branches go on.
                 type: boolean
               historyLimit:
-                description: How many finished runs keep their records, Jobs and logs. 3 by default.
+                description: How many finished runs keep their Jobs, pods and outputs. 3 by default.
                 format: int32
                 maximum: 100.0
                 minimum: 0.0
@@ -7368,6 +7402,30 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 maxItems: 64
                 type: array
+              keepLogs:
+                description: Whose logs go into a Run.
+                enum:
+                - Never
+                - Failed
+                - Always
+                type: string
+              keepRuns:
+                description: How many Runs stay. `historyLimit` governs Jobs.
+                properties:
+                  failed:
+                    description: Of those that failed or were cancelled. 10 by default.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 0.0
+                    type: integer
+                  succeeded:
+                    description: Of those that succeeded. 10 by default.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               lock:
                 description: A first-come semaphore, shared by the namespace's Tasks, that each run holds.
                 properties:
@@ -7531,9 +7589,18 @@ spec:
                 additionalProperties:
                   description: The state of a command in the latest run.
                   properties:
+                    approvalDeadline:
+                      description: When its `approvalTimeout` passes.
+                      format: date-time
+                      type: string
                     approved:
                       description: Whether it has been approved for this run.
                       type: boolean
+                    approvedBy:
+                      description: Those of its `approvers` who have approved it for this run.
+                      items:
+                        type: string
+                      type: array
                     attempts:
                       description: How many attempts were made.
                       format: int32
@@ -7688,6 +7755,9 @@ spec:
                       type: boolean
                     reason:
                       description: Why it waits, failed or was skipped.
+                      type: string
+                    rejectedBy:
+                      description: Who has rejected it for this run.
                       type: string
                     replaced:
                       description: >-
@@ -8053,6 +8123,40 @@ spec:
               reason:
                 description: Why the Task is in this phase.
                 type: string
+              requests:
+                description: "What people have asked of the latest run and the next: the last 100 requests."
+                items:
+                  description: A request that the operator has acted on.
+                  properties:
+                    at:
+                      description: When the operator saw it.
+                      format: date-time
+                      type: string
+                    by:
+                      description: The user who made it, or `unknown`.
+                      type: string
+                    command:
+                      description: The command that was approved or rejected.
+                      type: string
+                    comment:
+                      description: What that user said about it.
+                      type: string
+                    kind:
+                      description: "`Run`, `Resume`, `MarkSucceeded`, `Cancel`, `Approve` or `Reject`."
+                      type: string
+                    run:
+                      description: The number of the run that it is for.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - at
+                  - by
+                  - kind
+                  - run
+                  type: object
+                type: array
               run:
                 description: The latest run.
                 properties:

@@ -21,6 +21,7 @@ metadata:
 rules:
   - {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [baton.run], resources: [tasktemplates], verbs: [get, list, watch]}
+  - {apiGroups: [baton.run], resources: [runs], verbs: [get, list, create, update, patch, delete]}
   - {apiGroups: [baton.run], resources: [tasks/status, tasktemplates/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
@@ -46,6 +47,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [baton.run], resources: [tasks, tasktemplates], verbs: [get, list, watch]}
+  - {apiGroups: [baton.run], resources: [runs], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -71,6 +73,20 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 rules:
   - {apiGroups: [baton.run], resources: [tasks, tasktemplates], verbs: [get, list, watch]}
+---
+# The admission policy lets those who have `approve` and not `update` do nothing else with `patch`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: baton-approve
+  labels:
+    app.kubernetes.io/instance: baton
+    app.kubernetes.io/name: baton
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - {apiGroups: [baton.run], resources: [tasks, tasktemplates], verbs: [get, list, watch]}
+  - {apiGroups: [baton.run], resources: [runs], verbs: [get, list, watch]}
+  - {apiGroups: [baton.run], resources: [tasks], verbs: [patch, approve]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -199,6 +215,7 @@ spec:
             - --agent-pull-policy=IfNotPresent
             - --concurrency=32
             - --max-running-jobs=0
+            - --keep-logs=Never
             - --log-format=json
             - --log-level=info
           env:
@@ -389,12 +406,12 @@ spec:
         {"apiVersion":0,"kind":0,"metadata":0,"spec":6,"status":0},
         {"apiVersion":0,"kind":0,"metadata":0,"spec":9,"status":0},
         {"accessModes":0,"claimName":0,"size":0,"storageClassName":0},
-        {"accessModes":0,"dataSource":13,"dataSourceRef":14,"resources":84,"selector":87,"storageClassName":0,"volumeAttributesClassName":0,"volumeMode":0,"volumeName":0},
+        {"accessModes":0,"dataSource":13,"dataSourceRef":14,"resources":86,"selector":89,"storageClassName":0,"volumeAttributesClassName":0,"volumeMode":0,"volumeName":0},
         {"add":0,"drop":0},
-        {"affinity":101,"annotations":0,"automountServiceAccountToken":0,"dnsConfig":100,"dnsPolicy":0,"enableServiceLinks":0,"hostAliases":70,"hostIPC":0,"hostNetwork":0,"hostPID":0,"hostUsers":0,"hostname":0,"imagePullSecrets":94,"initContainers":21,"labels":0,"nodeName":0,"nodeSelector":0,"os":94,"overhead":0,"preemptionPolicy":0,"priority":0,"priorityClassName":0,"readinessGates":34,"resourceClaims":97,"resources":30,"runtimeClassName":0,"schedulerName":0,"schedulingGates":94,"securityContext":19,"serviceAccount":0,"serviceAccountName":0,"setHostnameAsFQDN":0,"shareProcessNamespace":0,"sidecars":21,"subdomain":0,"terminationGracePeriodSeconds":0,"tolerations":50,"topologySpreadConstraints":79,"volumes":25},
-        {"allowDependentsFrom":0,"commands":7,"concurrencyPolicy":0,"defaults":20,"deleteAfter":0,"deletionTimeout":0,"dependsOn":88,"failFast":0,"historyLimit":0,"include":45,"lock":83,"parallelism":0,"params":0,"rerunOn":0,"schedule":39,"suspend":0,"timeout":0,"trigger":0,"ttlAfterFinished":0,"workspace":2},
-        {"allowFailure":0,"approval":0,"args":0,"cache":89,"command":0,"dependsOn":0,"env":99,"envFrom":36,"forEach":72,"image":0,"imagePullPolicy":0,"inputs":23,"job":12,"lock":83,"name":0,"outputs":52,"params":0,"pod":5,"publish":10,"resources":30,"retry":26,"runOn":0,"script":0,"securityContext":8,"startTimeout":0,"steps":22,"successExitCodes":0,"timeout":0,"volumeMounts":93,"when":0,"workingDir":0},
-        {"allowPrivilegeEscalation":0,"appArmorProfile":85,"capabilities":4,"privileged":0,"procMount":0,"readOnlyRootFilesystem":0,"runAsGroup":0,"runAsNonRoot":0,"runAsUser":0,"seLinuxOptions":82,"seccompProfile":85,"windowsOptions":66},
+        {"affinity":103,"annotations":0,"automountServiceAccountToken":0,"dnsConfig":102,"dnsPolicy":0,"enableServiceLinks":0,"hostAliases":72,"hostIPC":0,"hostNetwork":0,"hostPID":0,"hostUsers":0,"hostname":0,"imagePullSecrets":96,"initContainers":21,"labels":0,"nodeName":0,"nodeSelector":0,"os":96,"overhead":0,"preemptionPolicy":0,"priority":0,"priorityClassName":0,"readinessGates":34,"resourceClaims":99,"resources":30,"runtimeClassName":0,"schedulerName":0,"schedulingGates":96,"securityContext":19,"serviceAccount":0,"serviceAccountName":0,"setHostnameAsFQDN":0,"shareProcessNamespace":0,"sidecars":21,"subdomain":0,"terminationGracePeriodSeconds":0,"tolerations":51,"topologySpreadConstraints":81,"volumes":25},
+        {"allowDependentsFrom":0,"commands":7,"concurrencyPolicy":0,"defaults":20,"deleteAfter":0,"deletionTimeout":0,"dependsOn":90,"failFast":0,"historyLimit":0,"include":46,"keepLogs":0,"keepRuns":56,"lock":85,"parallelism":0,"params":0,"rerunOn":0,"schedule":40,"suspend":0,"timeout":0,"trigger":0,"ttlAfterFinished":0,"workspace":2},
+        {"allowFailure":0,"approval":0,"approvalTimeout":0,"approvers":39,"args":0,"cache":91,"command":0,"dependsOn":0,"env":101,"envFrom":36,"forEach":74,"image":0,"imagePullPolicy":0,"inputs":23,"job":12,"lock":85,"name":0,"outputs":53,"params":0,"pod":5,"publish":10,"resources":30,"retry":26,"runOn":0,"script":0,"securityContext":8,"startTimeout":0,"steps":22,"successExitCodes":0,"timeout":0,"volumeMounts":95,"when":0,"workingDir":0},
+        {"allowPrivilegeEscalation":0,"appArmorProfile":87,"capabilities":4,"privileged":0,"procMount":0,"readOnlyRootFilesystem":0,"runAsGroup":0,"runAsNonRoot":0,"runAsUser":0,"seLinuxOptions":84,"seccompProfile":87,"windowsOptions":68},
         {"allowUseFrom":0,"commands":7,"defaults":20,"description":0,"params":0,"version":0},
         {"annotations":0,"configMap":0,"deletionPolicy":0,"expand":0,"keep":0,"labels":0,"onFailure":0,"outputs":0,"secret":0,"type":0,"update":0,"versioned":0},
         {"annotations":0,"creationTimestamp":0,"deletionGracePeriodSeconds":0,"deletionTimestamp":0,"finalizers":0,"generateName":0,"generation":0,"labels":0,"managedFields":17,"name":0,"namespace":0,"ownerReferences":15,"resourceVersion":0,"selfLink":0,"uid":0},
@@ -405,80 +422,82 @@ spec:
         {"apiVersion":0,"fieldPath":0},
         {"apiVersion":0,"fieldsType":0,"fieldsV1":0,"manager":0,"operation":0,"subresource":0,"time":0},
         {"apiVersion":0,"kind":0,"matchLabels":0,"name":0},
-        {"appArmorProfile":85,"fsGroup":0,"fsGroupChangePolicy":0,"runAsGroup":0,"runAsNonRoot":0,"runAsUser":0,"seLinuxChangePolicy":0,"seLinuxOptions":82,"seccompProfile":85,"supplementalGroups":0,"supplementalGroupsPolicy":0,"sysctls":98,"windowsOptions":66},
-        {"args":0,"command":0,"env":99,"envFrom":36,"image":0,"imagePullPolicy":0,"job":12,"pod":5,"resources":30,"retry":26,"securityContext":8,"startTimeout":0,"timeout":0,"volumeMounts":93,"workingDir":0},
-        {"args":0,"command":0,"env":99,"envFrom":36,"image":0,"imagePullPolicy":0,"lifecycle":107,"livenessProbe":53,"name":0,"ports":38,"readinessProbe":53,"resizePolicy":113,"resources":30,"restartPolicy":0,"securityContext":8,"startupProbe":53,"stdin":0,"stdinOnce":0,"terminationMessagePath":0,"terminationMessagePolicy":0,"tty":0,"volumeDevices":46,"volumeMounts":93,"workingDir":0},
-        {"args":0,"command":0,"env":99,"envFrom":36,"image":0,"imagePullPolicy":0,"name":0,"resources":30,"script":0,"securityContext":8,"volumeMounts":93,"workingDir":0},
-        {"as":0,"configMap":76,"default":0,"name":0,"output":33,"param":0,"secret":74,"value":0},
+        {"appArmorProfile":87,"fsGroup":0,"fsGroupChangePolicy":0,"runAsGroup":0,"runAsNonRoot":0,"runAsUser":0,"seLinuxChangePolicy":0,"seLinuxOptions":84,"seccompProfile":87,"supplementalGroups":0,"supplementalGroupsPolicy":0,"sysctls":100,"windowsOptions":68},
+        {"args":0,"command":0,"env":101,"envFrom":36,"image":0,"imagePullPolicy":0,"job":12,"pod":5,"resources":30,"retry":26,"securityContext":8,"startTimeout":0,"timeout":0,"volumeMounts":95,"workingDir":0},
+        {"args":0,"command":0,"env":101,"envFrom":36,"image":0,"imagePullPolicy":0,"lifecycle":109,"livenessProbe":54,"name":0,"ports":38,"readinessProbe":54,"resizePolicy":115,"resources":30,"restartPolicy":0,"securityContext":8,"startupProbe":54,"stdin":0,"stdinOnce":0,"terminationMessagePath":0,"terminationMessagePolicy":0,"tty":0,"volumeDevices":47,"volumeMounts":95,"workingDir":0},
+        {"args":0,"command":0,"env":101,"envFrom":36,"image":0,"imagePullPolicy":0,"name":0,"resources":30,"script":0,"securityContext":8,"volumeMounts":95,"workingDir":0},
+        {"as":0,"configMap":78,"default":0,"name":0,"output":33,"param":0,"secret":76,"value":0},
         {"audience":0,"expirationSeconds":0,"path":0},
-        {"awsElasticBlockStore":60,"azureDisk":27,"azureFile":112,"cephfs":92,"cinder":62,"configMap":42,"csi":48,"downwardAPI":41,"emptyDir":90,"ephemeral":115,"fc":58,"flexVolume":49,"flocker":40,"gcePersistentDisk":59,"gitRepo":47,"glusterfs":51,"hostPath":104,"image":111,"iscsi":28,"name":0,"nfs":103,"persistentVolumeClaim":29,"photonPersistentDisk":61,"portworxVolume":64,"projected":44,"quobyte":67,"rbd":57,"scaleIO":56,"secret":43,"storageos":63,"vsphereVolume":65},
+        {"awsElasticBlockStore":62,"azureDisk":27,"azureFile":114,"cephfs":94,"cinder":64,"configMap":43,"csi":49,"downwardAPI":42,"emptyDir":92,"ephemeral":117,"fc":60,"flexVolume":50,"flocker":41,"gcePersistentDisk":61,"gitRepo":48,"glusterfs":52,"hostPath":106,"image":113,"iscsi":28,"name":0,"nfs":105,"persistentVolumeClaim":29,"photonPersistentDisk":63,"portworxVolume":66,"projected":45,"quobyte":69,"rbd":59,"scaleIO":58,"secret":44,"storageos":65,"vsphereVolume":67},
         {"backoff":0,"causes":0,"exitCodes":0,"limit":0,"maxBackoff":0},
         {"cachingMode":0,"diskName":0,"diskURI":0,"fsType":0,"kind":0,"readOnly":0},
-        {"chapAuthDiscovery":0,"chapAuthSession":0,"fsType":0,"initiatorName":0,"iqn":0,"iscsiInterface":0,"lun":0,"portals":0,"readOnly":0,"secretRef":94,"targetPortal":0},
+        {"chapAuthDiscovery":0,"chapAuthSession":0,"fsType":0,"initiatorName":0,"iqn":0,"iscsiInterface":0,"lun":0,"portals":0,"readOnly":0,"secretRef":96,"targetPortal":0},
         {"claimName":0,"readOnly":0},
-        {"claims":96,"limits":0,"requests":0},
-        {"clusterTrustBundle":81,"configMap":73,"downwardAPI":71,"secret":73,"serviceAccountToken":24},
+        {"claims":98,"limits":0,"requests":0},
+        {"clusterTrustBundle":83,"configMap":75,"downwardAPI":73,"secret":75,"serviceAccountToken":24},
         {"command":0},
         {"command":0,"name":0,"task":0},
         {"conditionType":0},
-        {"configMapKeyRef":77,"fieldRef":16,"resourceFieldRef":37,"secretKeyRef":77},
-        {"configMapRef":95,"prefix":0,"secretRef":95},
+        {"configMapKeyRef":79,"fieldRef":16,"resourceFieldRef":37,"secretKeyRef":79},
+        {"configMapRef":97,"prefix":0,"secretRef":97},
         {"containerName":0,"divisor":0,"resource":0},
         {"containerPort":0,"hostIP":0,"hostPort":0,"name":0,"protocol":0},
+        {"count":0,"groups":0,"users":0},
         {"cron":0,"startingDeadline":0,"timeZone":0},
         {"datasetName":0,"datasetUUID":0},
-        {"defaultMode":0,"items":55},
-        {"defaultMode":0,"items":75,"name":0,"optional":0},
-        {"defaultMode":0,"items":75,"optional":0,"secretName":0},
+        {"defaultMode":0,"items":57},
+        {"defaultMode":0,"items":77,"name":0,"optional":0},
+        {"defaultMode":0,"items":77,"optional":0,"secretName":0},
         {"defaultMode":0,"sources":31},
         {"dependsOn":0,"namespace":0,"params":0,"prefix":0,"template":0,"version":0},
         {"devicePath":0,"name":0},
         {"directory":0,"repository":0,"revision":0},
-        {"driver":0,"fsType":0,"nodePublishSecretRef":94,"readOnly":0,"volumeAttributes":0},
-        {"driver":0,"fsType":0,"options":0,"readOnly":0,"secretRef":94},
+        {"driver":0,"fsType":0,"nodePublishSecretRef":96,"readOnly":0,"volumeAttributes":0},
+        {"driver":0,"fsType":0,"options":0,"readOnly":0,"secretRef":96},
         {"effect":0,"key":0,"operator":0,"tolerationSeconds":0,"value":0},
         {"endpoints":0,"path":0,"readOnly":0},
         {"exact":0,"name":0,"optional":0,"public":0,"source":0},
-        {"exec":32,"failureThreshold":0,"grpc":106,"httpGet":68,"initialDelaySeconds":0,"periodSeconds":0,"successThreshold":0,"tcpSocket":69,"terminationGracePeriodSeconds":0,"timeoutSeconds":0},
-        {"exec":32,"httpGet":68,"sleep":114,"tcpSocket":69},
+        {"exec":32,"failureThreshold":0,"grpc":108,"httpGet":70,"initialDelaySeconds":0,"periodSeconds":0,"successThreshold":0,"tcpSocket":71,"terminationGracePeriodSeconds":0,"timeoutSeconds":0},
+        {"exec":32,"httpGet":70,"sleep":116,"tcpSocket":71},
+        {"failed":0,"succeeded":0},
         {"fieldRef":16,"mode":0,"path":0,"resourceFieldRef":37},
-        {"fsType":0,"gateway":0,"protectionDomain":0,"readOnly":0,"secretRef":94,"sslEnabled":0,"storageMode":0,"storagePool":0,"system":0,"volumeName":0},
-        {"fsType":0,"image":0,"keyring":0,"monitors":0,"pool":0,"readOnly":0,"secretRef":94,"user":0},
+        {"fsType":0,"gateway":0,"protectionDomain":0,"readOnly":0,"secretRef":96,"sslEnabled":0,"storageMode":0,"storagePool":0,"system":0,"volumeName":0},
+        {"fsType":0,"image":0,"keyring":0,"monitors":0,"pool":0,"readOnly":0,"secretRef":96,"user":0},
         {"fsType":0,"lun":0,"readOnly":0,"targetWWNs":0,"wwids":0},
         {"fsType":0,"partition":0,"pdName":0,"readOnly":0},
         {"fsType":0,"partition":0,"readOnly":0,"volumeID":0},
         {"fsType":0,"pdID":0},
-        {"fsType":0,"readOnly":0,"secretRef":94,"volumeID":0},
-        {"fsType":0,"readOnly":0,"secretRef":94,"volumeName":0,"volumeNamespace":0},
+        {"fsType":0,"readOnly":0,"secretRef":96,"volumeID":0},
+        {"fsType":0,"readOnly":0,"secretRef":96,"volumeName":0,"volumeNamespace":0},
         {"fsType":0,"readOnly":0,"volumeID":0},
         {"fsType":0,"storagePolicyID":0,"storagePolicyName":0,"volumePath":0},
         {"gmsaCredentialSpec":0,"gmsaCredentialSpecName":0,"hostProcess":0,"runAsUserName":0},
         {"group":0,"readOnly":0,"registry":0,"tenant":0,"user":0,"volume":0},
-        {"host":0,"httpHeaders":98,"path":0,"port":0,"scheme":0},
+        {"host":0,"httpHeaders":100,"path":0,"port":0,"scheme":0},
         {"host":0,"port":0},
         {"hostnames":0,"ip":0},
-        {"items":55},
+        {"items":57},
         {"items":0,"matrix":0,"output":33,"parallelism":0},
-        {"items":75,"name":0,"optional":0},
+        {"items":77,"name":0,"optional":0},
         {"key":0,"latest":0,"name":0},
         {"key":0,"mode":0,"path":0},
         {"key":0,"name":0},
         {"key":0,"name":0,"optional":0},
         {"key":0,"operator":0,"values":0},
-        {"labelSelector":87,"matchLabelKeys":0,"maxSkew":0,"minDomains":0,"nodeAffinityPolicy":0,"nodeTaintsPolicy":0,"topologyKey":0,"whenUnsatisfiable":0},
-        {"labelSelector":87,"matchLabelKeys":0,"mismatchLabelKeys":0,"namespaceSelector":87,"namespaces":0,"topologyKey":0},
-        {"labelSelector":87,"name":0,"optional":0,"path":0,"signerName":0},
+        {"labelSelector":89,"matchLabelKeys":0,"maxSkew":0,"minDomains":0,"nodeAffinityPolicy":0,"nodeTaintsPolicy":0,"topologyKey":0,"whenUnsatisfiable":0},
+        {"labelSelector":89,"matchLabelKeys":0,"mismatchLabelKeys":0,"namespaceSelector":89,"namespaces":0,"topologyKey":0},
+        {"labelSelector":89,"name":0,"optional":0,"path":0,"signerName":0},
         {"level":0,"role":0,"type":0,"user":0},
         {"limit":0,"name":0},
         {"limits":0,"requests":0},
         {"localhostProfile":0,"type":0},
-        {"matchExpressions":78,"matchFields":78},
-        {"matchExpressions":78,"matchLabels":0},
+        {"matchExpressions":80,"matchFields":80},
+        {"matchExpressions":80,"matchLabels":0},
         {"matchParams":0,"namespace":0,"object":18,"task":0},
         {"maxAge":0,"params":0},
         {"medium":0,"sizeLimit":0},
         {"metadata":11,"spec":3},
-        {"monitors":0,"path":0,"readOnly":0,"secretFile":0,"secretRef":94,"user":0},
+        {"monitors":0,"path":0,"readOnly":0,"secretFile":0,"secretRef":96,"user":0},
         {"mountPath":0,"mountPropagation":0,"name":0,"readOnly":0,"recursiveReadOnly":0,"subPath":0,"subPathExpr":0},
         {"name":0},
         {"name":0,"optional":0},
@@ -486,22 +505,22 @@ spec:
         {"name":0,"resourceClaimName":0,"resourceClaimTemplateName":0},
         {"name":0,"value":0},
         {"name":0,"value":0,"valueFrom":35},
-        {"nameservers":0,"options":98,"searches":0},
-        {"nodeAffinity":110,"podAffinity":109,"podAntiAffinity":109},
-        {"nodeSelectorTerms":86},
+        {"nameservers":0,"options":100,"searches":0},
+        {"nodeAffinity":112,"podAffinity":111,"podAntiAffinity":111},
+        {"nodeSelectorTerms":88},
         {"path":0,"readOnly":0,"server":0},
         {"path":0,"type":0},
-        {"podAffinityTerm":80,"weight":0},
+        {"podAffinityTerm":82,"weight":0},
         {"port":0,"service":0},
-        {"postStart":54,"preStop":54,"stopSignal":0},
-        {"preference":86,"weight":0},
-        {"preferredDuringSchedulingIgnoredDuringExecution":105,"requiredDuringSchedulingIgnoredDuringExecution":80},
-        {"preferredDuringSchedulingIgnoredDuringExecution":108,"requiredDuringSchedulingIgnoredDuringExecution":102},
+        {"postStart":55,"preStop":55,"stopSignal":0},
+        {"preference":88,"weight":0},
+        {"preferredDuringSchedulingIgnoredDuringExecution":107,"requiredDuringSchedulingIgnoredDuringExecution":82},
+        {"preferredDuringSchedulingIgnoredDuringExecution":110,"requiredDuringSchedulingIgnoredDuringExecution":104},
         {"pullPolicy":0,"reference":0},
         {"readOnly":0,"secretName":0,"shareName":0},
         {"resourceName":0,"restartPolicy":0},
         {"seconds":0},
-        {"volumeClaimTemplate":91},
+        {"volumeClaimTemplate":93},
         ]
     - name: unknown
       expression: >-
@@ -570,6 +589,62 @@ spec:
           )[0]
         ).join('; ')
 ---
+# This binds the operator too, which tries a forged signature in a dry run before it believes one.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: baton-requests
+  labels:
+    app.kubernetes.io/instance: baton
+    app.kubernetes.io/name: baton
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [baton.run], apiVersions: [v1alpha1], resources: [tasks], operations: [UPDATE]}
+  variables:
+    - {name: now, expression: "object.metadata.?annotations.orValue({})"}
+    - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - name: written
+      expression: variables.now.filter(key, variables.before[?key] != variables.now[?key])
+    - name: removed
+      expression: variables.before.filter(key, !(key in variables.now))
+    - name: marks
+      expression: variables.written.exists(key, key in ['baton.run/mark-succeeded', 'live.baton.run/mark-succeeded'])
+    - name: hasIncludes
+      expression: size(object.spec.?include.orValue([])) > 0
+    - name: onlyJudges
+      expression: >-
+        variables.written.all(key, key.matches('^signed[.]baton[.]run/(approve|reject)[.]'))
+        && variables.removed.all(key, key.startsWith('signed.baton.run/'))
+        && object.metadata.generation == oldObject.metadata.generation
+        && object.metadata.?labels == oldObject.metadata.?labels
+        && object.metadata.?finalizers == oldObject.metadata.?finalizers
+        && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+  validations:
+    # A signature's lines are the Task's UID, the request's value, a comment, the user, and then groups.
+    - expression: >-
+        variables.written.filter(key, key.startsWith('signed.baton.run/')).all(key,
+        [variables.now[key].split('\n')].all(lines, size(lines) > 3 && lines[3] == request.userInfo.username
+        && lines.all(index, line, index <= 3 || line in request.userInfo.?groups.orValue([]))))
+      message: "metadata.annotations: a signature must have its writer's own name and groups"
+      reason: Forbidden
+    - expression: >-
+        !variables.marks || !(variables.hasIncludes || object.spec.?commands.orValue([]).exists(c, has(c.approvers)))
+        || authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create').allowed()
+        && (!variables.hasIncludes
+        || authorizer.group('').resource('secrets').namespace(request.namespace).check('create').allowed()
+        && authorizer.group('').resource('configmaps').namespace(request.namespace).check('create').allowed())
+      message: "baton.run/mark-succeeded: on a Task with approvers or include, it takes the rights that writing the spec does"
+      reason: Forbidden
+    - expression: >-
+        variables.onlyJudges || request.userInfo.username == 'system:serviceaccount:baton-system:baton'
+        || !authorizer.group('baton.run').resource('tasks').namespace(request.namespace).name(request.name).check('approve').allowed()
+        || authorizer.group('baton.run').resource('tasks').namespace(request.namespace).name(request.name).check('update').allowed()
+      message: "an approver may only approve or reject, with the baton command; anything else takes the right to update tasks"
+      reason: Forbidden
+---
 # This holds outside the operator's scope too, since a namespace can enter the scope later.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -588,9 +663,12 @@ spec:
     - name: spec-is-written
       expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
   variables:
+    # The two kinds have different fields.
+    - {name: spec, expression: dyn(object).spec}
+    - {name: old, expression: dyn(oldObject).spec}
     # A template can get any command later, so it counts as having them all.
     - name: usesTemplates
-      expression: request.kind.kind == 'TaskTemplate' || size(object.spec.?include.orValue([])) > 0
+      expression: request.kind.kind == 'TaskTemplate' || size(variables.spec.?include.orValue([])) > 0
   validations:
     - expression: authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create').allowed()
       message: "spec: writing a Task or TaskTemplate takes the right to create jobs in its namespace"
@@ -612,16 +690,15 @@ spec:
       message: "spec.commands[].publish[].secret: takes the right to create secrets in the Task's namespace"
       reason: Forbidden
     - expression: >-
-        !has(object.spec.workspace) || has(object.spec.workspace.claimName)
+        !has(variables.spec.workspace) || has(variables.spec.workspace.claimName)
         || authorizer.group('').resource('persistentvolumeclaims').namespace(request.namespace).check('create').allowed()
       message: "spec.workspace.size: takes the right to create persistentvolumeclaims in the Task's namespace"
       reason: Forbidden
     # As a rule of the CRD, this would be refused for its estimated cost.
     - expression: >-
-        request.kind.kind != 'TaskTemplate' || oldObject == null || !has(object.spec.version)
-        || object.spec.?version != oldObject.spec.?version
-        || object.spec.?commands == oldObject.spec.?commands && object.spec.?defaults == oldObject.spec.?defaults
-        && object.spec.?params == oldObject.spec.?params
+        request.kind.kind != 'TaskTemplate' || oldObject == null || !has(variables.spec.version)
+        || variables.spec.?version != variables.old.?version
+        || ['commands', 'defaults', 'params'].all(field, variables.spec[?field] == variables.old[?field])
       message: "spec.version: params, defaults or commands changed, so the template needs a new version"
 ---
 # This holds in the operator's scope only, since another release may serve the rest.
@@ -714,6 +791,18 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   policyName: baton-fields
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: baton-requests
+  labels:
+    app.kubernetes.io/instance: baton
+    app.kubernetes.io/name: baton
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: baton-requests
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -36,6 +36,9 @@ scope:
 concurrency: 32
 # The most Jobs running at once, over all Tasks. 0 is no limit.
 maxRunningJobs: 0
+# Whose logs go into a Run, unless a Task says: Never, Failed or Always.
+# A Run reaches etcd, backups and more readers than a log does.
+keepLogs: Never
 # More kinds for dependsOn[].object, such as {group: cert-manager.io, kind: Certificate, plural: certificates}.
 dependencyKinds: []
 

@@ -24,7 +24,7 @@ def walk_from($n; $last):
 
 def variable($name; lines): "- name: \($name)", "  expression: >-", "    " + lines;
 
-map(.spec.versions[0].schema.openAPIV3Schema
+map(select(.spec.names.kind != "Run") | .spec.versions[0].schema.openAPIV3Schema
   | {apiVersion: null, kind: null, metadata: null, spec: (.properties.spec | shape), status: null})
 | (. + ([.[].spec | .. | objects] | unique)) as $shapes
 | ($shapes | map(map_values(if . then . as $shape | $shapes | map(. == $shape) | index(true) else 0 end))) as $tables

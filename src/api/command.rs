@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, Input, List, Output, OutputRef, OutputSource, Publish, Settings, is_default, schema};
+use super::{Approvers, Duration, Input, List, Output, OutputRef, OutputSource, Publish, Settings, is_default, schema};
 
 /// The most items that one `forEach` may have.
 pub const MAX_ITEMS: usize = 10_000;
@@ -77,6 +77,12 @@ pub struct Command {
     /// Pauses before the command, until the annotation `baton.run/approve` names `<run>/<command>`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: bool,
+    /// Pauses before the command, until enough of these people have approved it with `baton approve`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approvers: Option<Approvers>,
+    /// How long it waits for its approval before it fails. No limit by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approval_timeout: Option<Duration>,
     /// A lock that each attempt holds while it runs. It is asked for after the command's inputs and approval.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lock: Option<Lock>,
@@ -90,6 +96,11 @@ impl Command {
     /// Whether it has a `script`, a `command` or `steps`, and so does not run its image's entrypoint.
     pub fn names_a_program(&self) -> bool {
         self.script.is_some() || !self.settings.command.is_empty() || !self.steps.is_empty()
+    }
+
+    /// Whether a person must let it start.
+    pub fn needs_approval(&self) -> bool {
+        self.approval || self.approvers.is_some()
     }
 
     /// Whether its `cache` says that no result of it may be kept.

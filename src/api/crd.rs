@@ -4,31 +4,38 @@ use kube::CustomResourceExt;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use super::{Task, TaskTemplate};
+use super::{RunReport, Task, TaskTemplate};
 
 const PRESERVE_UNKNOWN_FIELDS: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// The CRDs as they are installed.
-pub fn definitions() -> [Value; 2] {
+pub fn definitions() -> [Value; 3] {
     let short_name = json!({
         "rule": "size(self.metadata.name) <= 63",
         "message": "metadata.name: a Task's name has at most 63 characters",
     });
-    [definition::<Task>(task_columns(), Some(short_name)), definition::<TaskTemplate>(template_columns(), None)]
+    let mut task = written_by_users(definition::<Task>(task_columns()));
+    task["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = json!([short_name]);
+    let mut run = definition::<RunReport>(run_columns());
+    // Without a subresource, one write carries both the spec and the status.
+    run["spec"]["versions"][0].as_object_mut().map(|version| version.remove("subresources"));
+    [task, written_by_users(definition::<TaskTemplate>(template_columns())), run]
 }
 
-fn definition<K: CustomResourceExt>(columns: Value, rule: Option<Value>) -> Value {
+fn definition<K: CustomResourceExt>(columns: Value) -> Value {
     let mut crd = json!(K::crd());
     let version = &mut crd["spec"]["versions"][0];
     version["additionalPrinterColumns"] = columns;
-    let schema = &mut version["schema"]["openAPIV3Schema"];
-    tidy(schema);
+    tidy(&mut version["schema"]["openAPIV3Schema"]);
+    crd
+}
+
+/// Adds what a kind needs whose spec people write, and whose status they wait for.
+fn written_by_users(mut crd: Value) -> Value {
+    let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     keep_unknown_fields(&mut schema["properties"]["spec"]);
     // A field that is indented too little lands beside `spec`.
     schema[PRESERVE_UNKNOWN_FIELDS] = true.into();
-    if let Some(rule) = rule {
-        schema["x-kubernetes-validations"] = json!([rule]);
-    }
     // kstatus takes an object without status for ready, so a new one must have one.
     schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
     schema["properties"]["status"]["properties"]["observedGeneration"]["default"] = json!(-1);
@@ -46,6 +53,18 @@ fn keep_unknown_fields(schema: &mut Value) {
         fields.values_mut().for_each(keep_unknown_fields);
         schema[PRESERVE_UNKNOWN_FIELDS] = true.into();
     }
+}
+
+fn run_columns() -> Value {
+    json!([
+        {"name": "Task", "type": "string", "jsonPath": ".spec.task"},
+        {"name": "Outcome", "type": "string", "jsonPath": ".status.outcome"},
+        {"name": "Cause", "type": "string", "jsonPath": ".spec.cause"},
+        {"name": "By", "type": "string", "jsonPath": ".spec.requestedBy"},
+        {"name": "Duration", "type": "string", "jsonPath": ".status.duration"},
+        {"name": "Age", "type": "date", "jsonPath": ".status.startedAt"},
+        {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+    ])
 }
 
 fn template_columns() -> Value {

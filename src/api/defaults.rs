@@ -6,6 +6,8 @@ use jiff::SignedDuration;
 pub const DELETION_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 /// `historyLimit`.
 pub const HISTORY_LIMIT: u32 = 3;
+/// Each count of `keepRuns`.
+pub const KEEP_RUNS: u32 = 10;
 /// `lock.limit`.
 pub const LOCK_LIMIT: u32 = 1;
 /// `startTimeout`.

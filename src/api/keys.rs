@@ -22,11 +22,15 @@ pub const INDEX: &str = "baton.run/index";
 pub const ATTEMPT: &str = "baton.run/attempt";
 /// Label on a failed Job: why its failure does not fail the run.
 pub const TOLERATED: &str = "baton.run/tolerated";
+/// Label on a Run: its outcome, once it has one.
+pub const OUTCOME: &str = "baton.run/outcome";
 /// Label: what a private Secret or claim is for. See [`Role`].
 pub const ROLE: &str = "baton.run/role";
 /// Label: the name of the Task that published a Secret or ConfigMap.
 pub const PUBLISHED_BY: &str = "baton.run/published-by";
 
+/// Annotation on a pod: the container that kubectl takes if it is given none.
+pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 /// Label that Kubernetes puts on a pod: the name of its Job.
 pub const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 
@@ -79,6 +83,8 @@ pub const REQUESTS: [&str; 6] =
 /// Goes before a request's key to make a second key for it, which is never in git. A GitOps tool puts back the value
 /// of a key that is, and a request made under that key would be lost if the operator had not seen it yet.
 pub const LIVE_PREFIX: &str = "live.";
+/// Starts the key of an annotation that holds a [`Signature`](super::Signature).
+pub const SIGNED_PREFIX: &str = "signed.baton.run/";
 
 /// Follows a Task's name in the name of its record.
 pub const RECORD_SUFFIX: &str = ".record.baton.run";
@@ -134,7 +140,7 @@ pub fn live(request: &str) -> String {
     format!("{LIVE_PREFIX}{request}")
 }
 
-/// Whether this is a key under `baton.run/` or `live.baton.run/`.
+/// Whether this is a key under `baton.run/`, `live.baton.run/` or `signed.baton.run/`.
 pub fn is_own(key: &str) -> bool {
-    key.strip_prefix(LIVE_PREFIX).unwrap_or(key).starts_with("baton.run/")
+    key.strip_prefix(LIVE_PREFIX).unwrap_or(key).starts_with("baton.run/") || key.starts_with(SIGNED_PREFIX)
 }

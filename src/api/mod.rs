@@ -1,4 +1,4 @@
-//! The `Task` and `TaskTemplate` resources: their types, their CRDs, and the names that Baton puts on other objects.
+//! The resources `Task`, `TaskTemplate` and `Run`: their types, their CRDs, and the names that Baton puts on other objects.
 
 mod attempt;
 mod command;
@@ -13,6 +13,8 @@ mod list;
 mod pod;
 mod progress;
 mod reason;
+mod request;
+mod run;
 mod schema;
 mod status;
 mod task;
@@ -29,6 +31,8 @@ pub use list::List;
 pub use pod::*;
 pub use progress::*;
 pub use reason::Reason;
+pub use request::*;
+pub use run::*;
 pub use status::*;
 pub use task::*;
 pub use template::*;

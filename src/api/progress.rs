@@ -50,6 +50,16 @@ pub struct CommandStatus {
     /// Whether it has been approved for this run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approved: bool,
+    /// Those of its `approvers` who have approved it for this run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approved_by: Vec<String>,
+    /// Who has rejected it for this run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rejected_by: Option<String>,
+    /// When its `approvalTimeout` passes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "time")]
+    pub approval_deadline: Option<Timestamp>,
     /// Whether it is a handler that was stuck for too long after its run was told to stop.
     #[serde(default, skip_serializing_if = "is_default")]
     pub given_up: bool,

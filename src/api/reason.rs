@@ -52,8 +52,14 @@ pub enum Reason {
     WaitingForCommands,
     /// `parallelism`, or the operator's cap on running Jobs, is used up.
     WaitingForSlot,
-    /// The command has `approval: true`.
+    /// The command has `approval: true` or `approvers`.
     AwaitingApproval,
+    /// Someone rejected the command.
+    Rejected,
+    /// The command's `approvalTimeout` passed.
+    ApprovalTimeout,
+    /// A command has `approvers`, and the admission policy that checks signatures is not in force.
+    SignaturesUnchecked,
     /// A Secret, ConfigMap or key that an input names does not exist yet.
     InputNotFound,
     /// An input cannot be delivered as asked, or a `forEach` output is no usable array.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CommandStatus, Reason, UsedTemplate, is_default,
+    CommandStatus, Reason, Request, UsedTemplate, is_default,
     schema::{opaque, time},
 };
 
@@ -83,6 +83,9 @@ pub struct TaskStatus {
     /// The value last acted on, for each request.
     #[serde(default, skip_serializing_if = "is_default")]
     pub handled_requests: Requests,
+    /// What people have asked of the latest run and the next: the last 100 requests.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requests: Vec<Request>,
     /// The operator's own notes. Their form is not part of the API.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "opaque")]
@@ -424,6 +427,9 @@ pub struct Journal {
     /// Digests of the values that `baton.run/approve` has had since it was last absent, the newest last.
     #[serde(skip_serializing_if = "is_default")]
     pub seen_approvals: Vec<String>,
+    /// Digests of the signatures that are on the Task and have been acted on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub seen_signatures: Vec<String>,
     /// What has been approved for the run that is due.
     #[serde(skip_serializing_if = "is_default")]
     pub due_approval: Option<DueApproval>,

@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Command, Duration, Include, Lock, MAX_INCLUDES, Settings, TaskStatus, is_default, schema::core};
+use super::{
+    Command, Duration, Include, KeepLogs, KeepRuns, Lock, MAX_INCLUDES, Settings, TaskStatus, is_default, schema::core,
+};
 
 /// The most commands that a Task may have.
 pub const MAX_COMMANDS: usize = 1000;
@@ -90,10 +92,16 @@ pub struct TaskSpec {
     /// A volume at `/workspace` in every command.
     #[serde(default, skip_serializing_if = "is_default")]
     pub workspace: Option<Workspace>,
-    /// How many finished runs keep their records, Jobs and logs. 3 by default.
+    /// How many finished runs keep their Jobs, pods and outputs. 3 by default.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(max = 100))]
     pub history_limit: Option<u32>,
+    /// How many Runs stay. `historyLimit` governs Jobs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keep_runs: Option<KeepRuns>,
+    /// Whose last 64 KiB of log go into the Run: `Never`, `Failed` or `Always`. The chart sets the default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keep_logs: Option<KeepLogs>,
     /// Delete a finished run's Jobs after this long. The last success's outputs stay.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ttl_after_finished: Option<Duration>,

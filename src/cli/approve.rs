@@ -1,23 +1,24 @@
-//! `approve`: let commands of the present run go on.
+//! `approve` and `reject`: let commands of the active run go on, or fail them.
 
-use std::{collections::BTreeSet, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use kube::ResourceExt;
 
 use super::{
     follow::Verdict,
-    remote::{self, Cluster, is_refusal, task_name},
-    request::{self, Waiting},
-    run::CONFLICTS,
+    order::Id,
+    remote::{self, Cluster, task_name},
+    request::{self, ACKNOWLEDGEMENT, Waiting},
+    signing::{self, Caller},
     view::{
         params,
-        text::{few, hint},
+        text::{self, few, hint},
     },
 };
 use crate::{
-    api::{Reason, Task, keys},
-    plan::approvals,
+    api::{CommandPhase, Reason, RequestKind, Task, TaskStatus},
+    plan::people,
 };
 
 #[derive(clap::Args)]
@@ -31,53 +32,73 @@ pub struct Args {
     /// Only if the run that is going has this number
     #[arg(long, value_name = "NUMBER")]
     run: Option<u32>,
+    /// A line about it, for the history
+    #[arg(long, value_name = "TEXT", value_parser = signing::comment)]
+    comment: Option<String>,
     #[command(flatten)]
     waiting: Waiting,
 }
 
-pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
-    let mut task: Task = cluster.task(&args.task).await?;
+/// `kind` says whether to approve or to reject.
+pub async fn run(kind: RequestKind, args: &Args, cluster: &Cluster) -> Result<ExitCode> {
+    let task: Task = cluster.task(&args.task).await?;
     let going = remote::status(&task).active_run().with_context(|| format!("no run of {} is going", args.task))?;
     let number = going.number;
     ensure!(args.run.is_none_or(|wanted| wanted == number), "the run of {} that is going is {number}", args.task);
     let commands = chosen(args, cluster, &task).await?;
     let run_params = going.params.as_ref().map(params::with).unwrap_or_default();
 
-    let mut tries = 1..CONFLICTS;
-    loop {
-        let value = annotation_value(&task, number, &commands);
-        match request::annotate(cluster, &task, keys::REQUEST_APPROVE, &value, true).await {
-            Err(error) if is_refusal(&error, 409) && tries.next().is_some() => {
-                let now: Task = cluster.task(&args.task).await?;
-                ensure!(
-                    now.uid() == task.uid() && remote::status(&now).run_number() == number,
-                    "run {number} has ended"
-                );
-                task = now;
-            }
-            written => break written.map(drop)?,
-        }
+    let value = commands.iter().map(|command| format!("{number}/{command}")).collect::<Vec<_>>().join(",");
+    let annotations = Caller::of(cluster).await?.sign(&task, kind, &value, args.comment.as_deref().unwrap_or_default());
+    let signature = annotations.iter().find_map(|(key, text)| Some((key.clone(), text.as_str()?.to_owned())));
+    request::annotate(cluster, &task, annotations).await?;
+
+    match judged(cluster, &task, &signature.unwrap_or_default()).await {
+        Some(now) => commands.iter().try_for_each(|command| ensure_taken(&task, &now, kind, command))?,
+        None => text::warn("the operator has not answered yet, so it is not known whether this counts"),
     }
+    let done = if kind == RequestKind::Reject { "rejected" } else { "approved" };
     let newer = params::newer_spec(&task).filter(|_| remote::status(&task).pending.is_some());
     let newer = newer.map(|spec| format!("; waiting behind it is {spec}")).unwrap_or_default();
-    request::confirm(cluster, &task, &format!("{} approved for run {number}{run_params}{newer}", commands.join(", ")))?;
+    request::confirm(cluster, &task, &format!("{} {done} for run {number}{run_params}{newer}", commands.join(", ")))?;
     args.waiting.follow(cluster, &[task], |_, now| request::of_number(now, number, Verdict::of_run)).await
 }
 
-/// The value of `baton.run/approve` that approves these commands.
-fn annotation_value(task: &Task, run: u32, commands: &[String]) -> String {
-    let status = remote::status(task);
-    let key = request::key_for(task, keys::REQUEST_APPROVE);
-    let present = task.annotations().get(&key).map_or("", String::as_str);
-    // Others' approvals for this run stay, since the operator may not have seen them yet. One that it has seen and
-    // not taken was made too early, and must not come into force with this one.
-    let is_unseen = !approvals::is_seen(status, &key, present);
-    let stays = |command: &str| is_unseen || status.commands.get(command).is_some_and(|state| state.approved);
-    let earlier = approvals::entries(present).filter(|(number, command)| *number == run && stays(command));
-    let names: BTreeSet<&str> =
-        earlier.map(|(_, command)| command).chain(commands.iter().map(String::as_str)).collect();
-    let value = names.iter().map(|command| format!("{run}/{command}")).collect::<Vec<_>>().join(",");
-    if approvals::is_seen(status, &key, &value) { format!("{value},{}", request::fresh_value()) } else { value }
+/// The Task once the operator has seen this annotation, if that is soon.
+async fn judged(cluster: &Cluster, task: &Task, (key, text): &(String, String)) -> Option<Task> {
+    let (id, mut mirror) = (Id::of(task), cluster.mirror(vec![Id::of(task)]));
+    let seen = async {
+        loop {
+            mirror.changed().await.ok()?;
+            let now = mirror.objects.get(&id)?;
+            // Another request removes a signature that has been seen.
+            let is_removed = !now.annotations().contains_key(key) && now.resource_version() != task.resource_version();
+            if people::is_seen(remote::status(now), key, text)
+                || is_removed && remote::status(now) != remote::status(task)
+            {
+                return Some(now.clone());
+            }
+        }
+    };
+    tokio::time::timeout(ACKNOWLEDGEMENT, seen).await.ok().flatten()
+}
+
+/// Fails if the operator did not count the request.
+fn ensure_taken(then: &Task, now: &Task, kind: RequestKind, command: &str) -> Result<()> {
+    let (before, status) = (remote::status(then), remote::status(now));
+    let count = |status: &TaskStatus| {
+        status.requests.iter().filter(|it| it.kind == kind && it.command.as_deref() == Some(command)).count()
+    };
+    // The next run has other requests.
+    if count(status) > count(before) || status.run_number() != before.run_number() {
+        return Ok(());
+    }
+    let state = status.commands.get(command).cloned().unwrap_or_default();
+    let now_is = match state.phase {
+        CommandPhase::Waiting if !state.message.is_empty() => state.message,
+        phase => format!("{phase:?}").to_lowercase(),
+    };
+    bail!("your request to {} {command} does not count, and the Task's Events say why; it is {now_is}", kind.name())
 }
 
 async fn chosen(args: &Args, cluster: &Cluster, task: &Task) -> Result<Vec<String>> {
@@ -94,7 +115,7 @@ async fn chosen(args: &Args, cluster: &Cluster, task: &Task) -> Result<Vec<Strin
         let Some(command) = spec.commands.iter().find(|command| command.name == *name) else {
             bail!("{} has no command {name:?}{}", args.task, hint(name, states.keys().map(String::as_str)));
         };
-        ensure!(command.approval, "{name} needs no approval");
+        ensure!(command.needs_approval(), "{name} needs no approval");
     }
     Ok(args.commands.clone())
 }

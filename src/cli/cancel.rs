@@ -9,9 +9,10 @@ use super::{
     follow::Verdict,
     remote::{self, Cluster},
     request,
+    signing::Caller,
     view::text::few,
 };
-use crate::api::{Outcome, Run, Task, keys};
+use crate::api::{Outcome, RequestKind, Run, Task};
 
 #[derive(clap::Args)]
 #[command(mut_arg("wait", |arg| arg.help("Wait until the run has stopped")))]
@@ -25,11 +26,11 @@ pub struct Args {
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     let tasks = request::targets(&args.request.selection, cluster).await?;
-    let mut asked = Vec::new();
+    let (caller, mut asked) = (Caller::of(cluster).await?, Vec::new());
     for task in &tasks {
         let going = remote::status(task).active_run().map(|run| run.number);
         if let Some(number) = going.filter(|number| args.run.is_none_or(|wanted| wanted == *number)) {
-            request::annotate(cluster, task, keys::REQUEST_CANCEL, &number.to_string(), false).await?;
+            request::make(cluster, &caller, task, RequestKind::Cancel, &number.to_string()).await?;
             request::confirm(cluster, task, &format!("cancel of run {number} requested"))?;
             asked.push(task.clone());
         }

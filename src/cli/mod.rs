@@ -4,9 +4,11 @@
 mod about;
 mod approve;
 mod cancel;
+mod debug;
 mod failure;
 mod follow;
 mod graph;
+mod history;
 mod import;
 mod leave;
 mod list;
@@ -20,6 +22,7 @@ mod render;
 mod request;
 mod run;
 mod run_template;
+mod signing;
 mod status;
 mod uninstall;
 mod validate;
@@ -34,7 +37,7 @@ use std::{io, process::ExitCode, thread};
 use anyhow::{Result, anyhow, ensure};
 use clap::{Parser, Subcommand};
 
-use crate::{operator, spec::when::STACK_BYTES};
+use crate::{api::RequestKind, operator, spec::when::STACK_BYTES};
 use remote::{Cluster, Connection};
 use request::Start;
 
@@ -62,6 +65,8 @@ enum Command {
     Cancel(cancel::Args),
     /// Let a command that awaits approval go on
     Approve(approve::Args),
+    /// Fail a command that awaits approval
+    Reject(approve::Args),
     /// Record a Task's spec as done, without running it
     MarkSucceeded(request::Args),
     /// Wait until Tasks are done
@@ -71,8 +76,12 @@ enum Command {
     List(list::Args),
     /// Show a Task's commands, and what each waits for
     Status(status::Args),
+    /// List a Task's runs
+    History(history::Args),
     /// Print the logs of a run
     Logs(logs::Args),
+    /// Open a shell in a copy of a command's pod, without running the command
+    Debug(debug::Args),
     /// List a run's outputs, or print one
     Outputs(outputs::Args),
     /// Draw Tasks and their commands
@@ -107,13 +116,18 @@ impl Cli {
             Command::Run(args) => online(&connection, async |it| run::run(&args, it).await),
             Command::Resume(args) => online(&connection, async |it| run::resume(&args, it).await),
             Command::Cancel(args) => online(&connection, async |it| cancel::run(&args, it).await),
-            Command::Approve(args) => online(&connection, async |it| approve::run(&args, it).await),
+            Command::Approve(args) => {
+                online(&connection, async |it| approve::run(RequestKind::Approve, &args, it).await)
+            }
+            Command::Reject(args) => online(&connection, async |it| approve::run(RequestKind::Reject, &args, it).await),
             Command::MarkSucceeded(args) => online(&connection, async |it| {
                 request::run(Start::MarkSucceeded, &request::fresh_value(), &args, it).await
             }),
             Command::Wait(args) => online(&connection, async |it| wait::run(&args, it).await),
             Command::List(args) => online(&connection, async |it| list::run(&args, it).await),
             Command::Status(args) => online(&connection, async |it| status::run(&args, it).await),
+            Command::History(args) => online(&connection, async |it| history::run(&args, it).await),
+            Command::Debug(args) => online(&connection, async |it| debug::run(&args, &connection, it).await),
             Command::Logs(args) => online(&connection, async |it| logs::run(&args, it).await),
             Command::Outputs(args) => online(&connection, async |it| outputs::run(&args, it).await),
             Command::Graph(args) if args.files.are_given() => graph::of_files(&args, namespace),

@@ -8,16 +8,17 @@ use kube::{
     ResourceExt,
     api::{Patch, PatchParams},
 };
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::{
     follow::{self, Patience, Verdict},
     order::Id,
     remote::{self, Cluster, Selection},
+    signing::Caller,
     view::{params, text},
 };
 use crate::{
-    api::{Cause, Requests, Run, Task, keys},
+    api::{Cause, RequestKind, Requests, Run, Task, keys},
     spec::{canonical::work_digest, digest},
 };
 
@@ -26,7 +27,7 @@ pub const MANAGER: &str = "baton-cli";
 /// The field managers of Argo CD and Flux, which put back what they have applied.
 const SELF_HEALING_MANAGERS: [&str; 3] = ["argocd-controller", "kustomize-controller", "helm-controller"];
 /// How long a request without `--wait` waits for the operator to take note of it.
-const ACKNOWLEDGEMENT: Duration = Duration::from_secs(10);
+pub const ACKNOWLEDGEMENT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -98,11 +99,11 @@ pub enum Start {
 }
 
 impl Start {
-    pub fn key(self) -> &'static str {
+    pub fn kind(self) -> RequestKind {
         match self {
-            Self::Run => keys::REQUEST_RUN,
-            Self::Resume => keys::REQUEST_RESUME,
-            Self::MarkSucceeded => keys::REQUEST_MARK_SUCCEEDED,
+            Self::Run => RequestKind::Run,
+            Self::Resume => RequestKind::Resume,
+            Self::MarkSucceeded => RequestKind::MarkSucceeded,
         }
     }
 
@@ -116,7 +117,7 @@ impl Start {
 
     /// The request's name: `run`, `resume` or `mark-succeeded`.
     pub fn name(self) -> &'static str {
-        self.key().trim_start_matches("baton.run/")
+        self.kind().name()
     }
 
     /// Follows the run that answers the request. `then` is the Task as the request left it.
@@ -191,7 +192,7 @@ pub async fn targets(selection: &Selection, cluster: &Cluster) -> Result<Vec<Tas
 }
 
 /// The key to make a request under: the live one if a GitOps tool would put the plain one's value back.
-pub fn key_for(task: &Task, request: &str) -> String {
+fn key_for(task: &Task, request: &str) -> String {
     let is_self_healing =
         |entry: &&ManagedFieldsEntry| SELF_HEALING_MANAGERS.contains(&entry.manager.as_deref().unwrap_or_default());
     let mut owned = task.managed_fields().iter().filter(is_self_healing).filter_map(|entry| entry.fields_v1.as_ref());
@@ -199,13 +200,16 @@ pub fn key_for(task: &Task, request: &str) -> String {
     if is_in_git { keys::live(request) } else { request.to_owned() }
 }
 
-/// Makes a request. With `is_exact`, only if the Task has not changed since it was read.
-pub async fn annotate(cluster: &Cluster, task: &Task, request: &str, value: &str, is_exact: bool) -> Result<Task> {
-    let key = key_for(task, request);
-    let mut patch = json!({"metadata": {"uid": task.uid(), "annotations": {key: value}}});
-    if is_exact {
-        patch["metadata"]["resourceVersion"] = json!(task.resource_version());
-    }
+/// Makes a request by its plain annotation, with the caller's signature beside it.
+pub async fn make(cluster: &Cluster, caller: &Caller, task: &Task, kind: RequestKind, value: &str) -> Result<Task> {
+    let mut annotations = caller.sign(task, kind, value, "");
+    annotations.insert(key_for(task, &kind.plain_key()), value.into());
+    annotate(cluster, task, annotations).await
+}
+
+/// Merges these into a Task's annotations, unless it is another Task of that name by now.
+pub async fn annotate(cluster: &Cluster, task: &Task, annotations: Map<String, Value>) -> Result<Task> {
+    let patch = json!({"metadata": {"uid": task.uid(), "annotations": annotations}});
     let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
     let api = cluster.api::<Task>(task.namespace().as_deref());
     cluster.call(api.patch(&task.name_any(), &params, &Patch::Merge(patch))).await
@@ -223,9 +227,9 @@ pub async fn run(start: Start, value: &str, args: &Args, cluster: &Cluster) -> R
     for task in &tasks {
         ensure!(task.metadata.deletion_timestamp.is_none(), "Task {} is being deleted", task.name_any());
     }
-    let mut asked = Vec::new();
+    let (caller, mut asked) = (Caller::of(cluster).await?, Vec::new());
     for task in &tasks {
-        asked.push(annotate(cluster, task, start.key(), value, false).await?);
+        asked.push(make(cluster, &caller, task, start.kind(), value).await?);
         confirm(cluster, task, &format!("{} requested", start.name()))?;
     }
     args.waiting.follow(cluster, &asked, |then, now| start.judge(then, now)).await

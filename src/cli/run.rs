@@ -13,6 +13,7 @@ use super::{
     remote::{self, Cluster, is_refusal},
     request::{self, MANAGER, Start},
     run_template,
+    signing::Caller,
     view::{
         params,
         text::{self, count},
@@ -25,7 +26,7 @@ use crate::{
 };
 
 /// How often a write is tried while the operator's own keep coming between the read and it.
-pub const CONFLICTS: usize = 20;
+const CONFLICTS: usize = 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -121,9 +122,9 @@ async fn apply_and_follow(
     args: &Args,
     cluster: &Cluster,
 ) -> Result<ExitCode> {
-    let mut asked = Vec::new();
+    let (caller, mut asked) = (Caller::of(cluster).await?, Vec::new());
     for manifest in manifests {
-        let (task, what) = apply(cluster, manifest, start, value)
+        let (task, what) = apply(cluster, &caller, manifest, start, value)
             .await
             .with_context(|| format!("cannot apply {}", manifest.id.name))?;
         request::confirm(cluster, &task, &format!("{what}, {} requested", start.name()))?;
@@ -151,11 +152,25 @@ async fn ensure_resumable(cluster: &Cluster, manifest: &Manifest) -> Result<()> 
 }
 
 /// Writes the spec and the request at once, so that one run answers both.
-async fn apply(cluster: &Cluster, manifest: &Manifest, start: Start, value: &str) -> Result<(Task, &'static str)> {
+async fn apply(
+    cluster: &Cluster,
+    caller: &Caller,
+    manifest: &Manifest,
+    start: Start,
+    value: &str,
+) -> Result<(Task, &'static str)> {
     let name = (!manifest.is_generated()).then_some(manifest.id.name.as_str());
     let with_request = |live: Option<&Value>| {
         let mut object = applied(manifest, live)?;
-        object["metadata"]["annotations"][start.key()] = value.into();
+        let annotations = &mut object["metadata"]["annotations"];
+        annotations[start.kind().plain_key()] = value.into();
+        // A Task that is yet to be created cannot be signed for.
+        if let Some(live) = live.and_then(|live| Task::deserialize(live).ok()) {
+            // The API server takes a null annotation for an empty one.
+            let annotations = annotations.as_object_mut().context("the annotations are no map")?;
+            annotations.extend(caller.sign(&live, start.kind(), value, ""));
+            annotations.retain(|_, value| !value.is_null());
+        }
         Ok(object)
     };
     write(cluster, &Kind::TASK, &manifest.id.namespace, name, with_request).await

@@ -44,6 +44,7 @@ impl fmt::Display for Call<'_> {
             Verb::Log(_) => ("read the log of", self.name),
             Verb::Replace(_) => ("replace", self.name),
             Verb::Merge(_) => ("patch", self.name),
+            Verb::DryRunMerge(_) => ("dry-run a patch of", self.name),
             Verb::MergeStatus(_) | Verb::SetStatus(..) => ("write the status of", self.name),
             Verb::RemoveFinalizer(_) => ("remove a finalizer from", self.name),
             Verb::RemoveGate { .. } => ("remove the scheduling gate from", self.name),
@@ -72,6 +73,8 @@ pub enum Verb<'a> {
     Replace(&'a Value),
     /// Apply a JSON merge patch.
     Merge(&'a Value),
+    /// The same in a dry run.
+    DryRunMerge(&'a Value),
     /// Apply a JSON merge patch to the status.
     MergeStatus(&'a Value),
     /// Take this finalizer off.

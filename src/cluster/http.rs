@@ -108,6 +108,7 @@ fn build_request(call: &Call) -> Result<HttpRequest, request::Error> {
         Verb::DryRun(object) => objects.create(&post(true), body(object)?).map(metadata_only),
         Verb::Replace(object) => objects.replace(name, &post(false), body(object)?).map(metadata_only),
         Verb::Merge(merge) => objects.patch(name, &patch, &Patch::Merge(merge)),
+        Verb::DryRunMerge(merge) => objects.patch_metadata(name, &patch.dry_run(), &Patch::Merge(merge)),
         Verb::MergeStatus(merge) => objects.patch_subresource("status", name, &patch, &Patch::Merge(merge)),
         Verb::RemoveFinalizer(finalizer) => {
             let removal = json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [finalizer]}});

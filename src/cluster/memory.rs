@@ -30,6 +30,7 @@ pub struct Memory {
     /// The responses that the next reconcile starts with.
     kept_reads: Vec<(Read, Result<Response, Refusal>)>,
     added_finalizer: bool,
+    reported_run: u32,
     /// The reads that every plan needs again for as long as its status is debounced.
     pub reads_to_keep: BTreeSet<Read>,
     /// The version of the Task's subscriptions at the start of the last reconcile, if that read all it wanted to.
@@ -69,7 +70,12 @@ impl Memory {
     /// The responses that a reconcile starts with. It gives them back with [`Self::keep`].
     pub fn lend_responses(&mut self) -> Responses {
         let reads = std::mem::take(&mut self.kept_reads).into_iter().collect();
-        Responses { reads, added_finalizer: self.added_finalizer, ..Responses::default() }
+        Responses {
+            reads,
+            added_finalizer: self.added_finalizer,
+            reported_run: self.reported_run,
+            ..Responses::default()
+        }
     }
 
     /// Keeps the record, and the reads that are needed again. With `keeps_logs`, also the logs.
@@ -82,6 +88,7 @@ impl Memory {
         self.kept_reads.reserve_exact(responses.reads.len());
         self.kept_reads.extend(responses.reads);
         self.added_finalizer = responses.added_finalizer;
+        self.reported_run = responses.reported_run;
     }
 
     /// Drops a small spec and status. Parsed, they take ten times the room of their text.

@@ -15,6 +15,7 @@ mod memory;
 mod reads;
 mod reconcile;
 mod reconciler;
+mod runs;
 mod secret_refusal;
 mod secrets;
 mod task;

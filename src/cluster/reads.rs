@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, stream};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tracing::debug;
 
 use super::{
@@ -56,7 +56,17 @@ async fn make(client: &TaskClient<'_, impl Api>, read: &Read) -> Result<Response
             Response::PrintedOutputs(Markers::parse(&log(client, pod, keys::MAIN_CONTAINER).await?))
         }
         Read::JobAndPod(job) => jobs::refresh(client, job).await.map(|()| Response::JobAndPod)?,
+        Read::SignatureCheck => Response::SignatureCheck { is_in_force: refuses_forged_signature(client).await? },
     })
+}
+
+async fn refuses_forged_signature(client: &TaskClient<'_, impl Api>) -> Result<bool, Error> {
+    /// What the chart's policy says. Only the message tells this refusal from others.
+    const SIGNATURE_POLICY: &str = "a signature must have its writer's own name and groups";
+    let forged = json!({format!("{}check", keys::SIGNED_PREFIX): "\n\n\nsomeone else"});
+    let patch = json!({"metadata": {"annotations": forged}});
+    let answer = refusal_is_an_answer(client.call(Verb::DryRunMerge(&patch), &Kind::TASK, &client.key.name).await)?;
+    Ok(answer.is_err_and(|refusal| refusal.message.contains(SIGNATURE_POLICY)))
 }
 
 async fn template(client: &TaskClient<'_, impl Api>, id: &TemplateId) -> Result<Option<Value>, Error> {

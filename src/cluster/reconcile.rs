@@ -17,7 +17,9 @@ use super::{
     host::{Host, Report},
     jobs,
     memory::Memory,
-    reads, secrets, task,
+    reads,
+    runs::{self, Known},
+    secrets, task,
     task_client::{TaskClient, Unconfirmed, locked},
     writes,
 };
@@ -25,13 +27,15 @@ use crate::{
     api::TaskStatus,
     plan::{
         self, Commit, NeedsRecord, Plan, Resolution, Surroundings, Urgency,
-        events::Transition,
+        events::{Event, Transition},
         world::{Read, Record, Response, Responses, TaskView, World, Write},
     },
 };
 
 /// After this many plans, other Tasks get their turn.
 const MAX_PLANS: usize = 100;
+/// After this many failed reconciles in a row, the Task goes on without its Run.
+const TRIES_FOR_A_RUN: u32 = 5;
 
 /// How a reconcile ends.
 #[derive(Default)]
@@ -183,7 +187,7 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
             let Some(resolution) = self.resolve(&task, &status, memory, knowledge).await? else { continue };
             let version = Version { task: &task, resolution: &resolution, status: &status };
             let now = self.host.now();
-            let Some(commit) = self.plan_and_call(version, knowledge, now).await? else { continue };
+            let Some(mut commit) = self.plan_and_call(version, knowledge, now).await? else { continue };
 
             let ends_run = status.active_run().is_some() && commit.status.active_run().is_none();
             if ends_run && knowledge.are_subscriptions_unchanged {
@@ -191,6 +195,7 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
                 knowledge.are_subscriptions_unchanged = false;
                 continue;
             }
+            self.write_history(&task, &mut commit, memory, &mut knowledge.responses).await?;
             let mut outcome = Outcome {
                 requeue_at: commit.requeue.at,
                 wants_slot: commit.requeue.on_free_slot,
@@ -209,6 +214,42 @@ impl<A: Api, H: Host> Reconcile<'_, A, H> {
             }
         }
         Ok(None)
+    }
+
+    /// Writes the Run that goes with a commit. A failure is reported and holds nothing up, unless another try may help.
+    async fn write_history(
+        &self,
+        task: &TaskView,
+        commit: &mut Commit,
+        memory: &Memory,
+        responses: &mut Responses,
+    ) -> Result<(), Error> {
+        let (number, journal) = (commit.status.run_number(), &commit.status.journal);
+        let known = match responses.reported_run == number {
+            true => Known::Written,
+            false if memory.stored_at == Timestamp::default() => Known::Nothing,
+            false => Known::Absent,
+        };
+        let written = match commit.report.take() {
+            Some(report) => runs::write(&self.client, *report, known).await,
+            None if commit.removes_finalizer && journal.id != journal.uid => runs::delete_all(&self.client).await,
+            None => return Ok(()),
+        };
+        match written {
+            Err(error) if error.is_outcome_unknown() && memory.failures < TRIES_FOR_A_RUN => return Err(error),
+            // A namespace that is being deleted refuses every new object.
+            Err(error) if task.deleted_at.is_none() => {
+                let transition = Transition::between(&commit.status, &commit.status);
+                self.host.report(Report {
+                    task,
+                    transition,
+                    events: vec![Event::run_not_recorded(&error.to_string())],
+                });
+            }
+            _ => {}
+        }
+        responses.reported_run = number;
+        Ok(())
     }
 
     /// The spec to plan with. If that depends on the record, the record is read and `None` is returned.

@@ -6,7 +6,7 @@ use k8s_openapi::{api::core::v1::ResourceRequirements, apimachinery::pkg::api::r
 
 use super::logging::LogFormat;
 use crate::{
-    api::Kind,
+    api::{KeepLogs, Kind},
     cluster::cache::Namespaces,
     plan::world::OperatorSettings,
     render::{Options, agent::AgentImage, agent_size},
@@ -46,6 +46,9 @@ pub struct Args {
     /// The most Jobs running at once, over all Tasks; 0 for no cap
     #[arg(long, env = "BATON_MAX_RUNNING_JOBS", default_value_t = 0)]
     pub(super) max_running_jobs: usize,
+    /// Whose logs go into a Run, for the Tasks without keepLogs
+    #[arg(long, env = "BATON_KEEP_LOGS", default_value = "Never")]
+    keep_logs: KeepLogs,
     /// More kinds that dependsOn may name, as group/Kind=plural
     #[arg(long, env = "BATON_DEPENDENCY_KINDS", value_delimiter = ',', value_parser = parse_kind)]
     dependency_kinds: Vec<Kind>,
@@ -108,6 +111,7 @@ impl Args {
         Ok(OperatorSettings {
             render: Options { agent, agent_resources: self.agent_resources()?, traced: self.otlp_endpoint.is_some() },
             dependency_kinds: built_in.chain(self.dependency_kinds.clone()).collect(),
+            keep_logs: self.keep_logs,
         })
     }
 

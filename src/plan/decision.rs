@@ -10,7 +10,7 @@ use super::world::Record;
 use crate::{
     api::{
         AttemptState, Attempts, Cause, CommandPhase, CommandStatus, DueApproval, Ending, Note, Outcome, OwnDigests,
-        Pending, Reason, Requests, TaskSpec, TaskStatus, Ticket,
+        Pending, Reason, Request, Requests, TaskSpec, TaskStatus, Ticket,
     },
     spec::Compiled,
 };
@@ -46,6 +46,8 @@ pub enum Decision<'a> {
     RunDue(Option<Pending>),
     /// What `baton.run/approve` approves.
     ApprovalsJudged(Approvals<'a>),
+    /// People have made these requests.
+    RequestsFound(NewRequests),
     /// The record was deleted or damaged, and this one takes its place.
     RecordReplaced(Box<Record>),
 
@@ -113,6 +115,8 @@ pub enum CommandDecision {
     Explained(Note),
     /// Its `when` is true, and is not evaluated again.
     WhenTrue,
+    /// It has begun to wait for its approval, and fails at this time.
+    ApprovalDueBy(Timestamp),
     /// Its `when` is false for the definition with this digest.
     WhenFalse { fingerprint: String },
     /// Whether it waits only for an approval or a free slot.
@@ -179,6 +183,7 @@ impl Decision<'_> {
             // The annotation or the edit that caused it may be gone after a crash.
             Self::RunStopping { .. } => Urgency::BeforeActing,
             Self::ApprovalsJudged(approvals) if !approvals.for_active_run.is_empty() => Urgency::BeforeActing,
+            Self::RequestsFound(found) if !found.verdicts.is_empty() => Urgency::BeforeActing,
             // Other Tasks, and a backup, must know before a command starts.
             Self::LockRetaken(_) | Self::RunNoLongerIdle(_) => Urgency::BeforeActing,
             Self::CommandTickets { has_new_holder: true, .. } => Urgency::BeforeActing,
@@ -205,6 +210,7 @@ impl Decision<'_> {
             | Self::CommandTickets { .. }
             | Self::RunDue(_)
             | Self::ApprovalsJudged(_)
+            | Self::RequestsFound(_)
             | Self::PodsChecked(_)
             | Self::LockQueueJoined(_)
             | Self::LockQueueLeft
@@ -265,6 +271,9 @@ impl CommandDecision {
                 Urgency::Now
             }
 
+            // The deadline must not move with each plan.
+            Self::ApprovalDueBy(_) => Urgency::Now,
+
             Self::Explained(_)
             | Self::WhenTrue
             | Self::WhenFalse { .. }
@@ -286,9 +295,24 @@ fn can_be_decided_again(ending: &Ending) -> bool {
         && ending.reason != Some(Reason::OutputUnavailable)
 }
 
+/// What follows from the requests and signatures that are new.
+#[derive(Debug, Default, PartialEq)]
+pub struct NewRequests {
+    /// The new entries of `status.requests`.
+    pub requests: Vec<Request>,
+    /// The indexes of those that are signed approvals or rejections, and whether each is by one of the `approvers`.
+    pub verdicts: Vec<(usize, bool)>,
+    /// A sentence about each approval or rejection that has no effect.
+    pub ignored: Vec<String>,
+    /// The digests of all the signatures on the Task.
+    pub seen_signatures: Vec<String>,
+}
+
 /// What follows from the value of `baton.run/approve`.
 #[derive(Debug, Default, PartialEq)]
 pub struct Approvals<'a> {
+    /// The runs and commands that it newly approves.
+    pub entries: Vec<(u32, &'a str)>,
     /// The digests of the values that have been judged.
     pub seen: Vec<String>,
     /// The commands of the active run that a new value approves.

@@ -34,7 +34,7 @@ mod delete;
 #[cfg(test)]
 mod tests;
 
-pub use admit::{approvals, trigger};
+pub use admit::{people, trigger};
 pub use blocked::Requeue;
 pub use common::{lock::NEAR_FRONT, pods::is_recorded, requests, task_summary, templates::present as present_template};
 pub use decision::Urgency;
@@ -61,6 +61,7 @@ pub fn plan(world: &World) -> Plan {
     };
     let mut plan = draft.into_plan(outcome.err());
     if let Plan::Commit(commit) = &mut plan {
+        commit.report = finish::report::due(world, commit).map(Box::new);
         commit.afterwards = finish::tidy::after_storing(world, &commit.status);
         commit.afterwards.extend(commit.removes_finalizer.then(|| admit::finalizer::removal(world.task)));
     }

@@ -121,7 +121,7 @@ fn job_annotations(input: &JobInput, secret: Option<&SecretOrConfigMap>) -> Stri
 fn pod_annotations(input: &JobInput) -> Strings {
     let settings = &input.command.settings;
     let first_container = input.command.steps.first().map_or(keys::MAIN_CONTAINER, |step| &step.name);
-    let mut defaults = vec![("kubectl.kubernetes.io/default-container", first_container)];
+    let mut defaults = vec![(keys::DEFAULT_CONTAINER, first_container)];
     let has_attempts_left = input.attempt <= settings.retry.limit.unwrap_or(0);
     if !(has_attempts_left && settings.retry.covers(RetryCause::Disruption)) {
         defaults.extend(DO_NOT_DISRUPT);

@@ -4,6 +4,7 @@ pub mod additions;
 pub mod agent;
 pub mod agent_size;
 pub mod agent_user;
+pub mod debug;
 mod gate;
 mod input_secret;
 mod job;

@@ -10,9 +10,10 @@ use super::{digest, merge::Merge, own, resolve};
 use crate::api::{Command, Duration, RunOn, TaskSpec, defaults};
 
 /// The fields of a spec that no run is defined by.
-pub const BETWEEN_RUNS: [&str; 4] = ["deleteAfter", "historyLimit", "suspend", "ttlAfterFinished"];
+pub const BETWEEN_RUNS: [&str; 6] =
+    ["deleteAfter", "historyLimit", "keepLogs", "keepRuns", "suspend", "ttlAfterFinished"];
 /// What only says whether, and with which privileges, a command may run.
-const PERMISSIONS: [&str; 2] = ["approval", "securityContext"];
+const PERMISSIONS: [&str; 4] = ["approval", "approvalTimeout", "approvers", "securityContext"];
 /// What only says how a command runs.
 const HOW: [&str; 8] = ["cache", "imagePullPolicy", "job", "lock", "resources", "retry", "startTimeout", "timeout"];
 /// What only says how or where a pod runs.

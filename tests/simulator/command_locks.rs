@@ -83,8 +83,9 @@ fn tasks_that_take_two_locks_in_opposite_order_both_end() {
 #[test]
 fn each_pod_of_a_task_that_was_removed_by_force_keeps_its_place() {
     let mut sim = Sim::stormy();
+    sim.kubernetes.nodes.on_term = crate::kubernetes::OnTerm::Lingers(1);
     let command = "name: a, lock: {name: db, limit: 2}";
-    let slow_to_stop = "args: ['0', '9999', '200'], pod: {terminationGracePeriodSeconds: 200}";
+    let slow_to_stop = "args: ['0', '9999'], pod: {terminationGracePeriodSeconds: 200}";
     sim.apply("x", &format!("commands: [{{{command}, {slow_to_stop}, forEach: {{items: [p, q]}}}}]"));
     sim.run_for(30);
     let task = crate::sim::key("Task", "x");

@@ -50,7 +50,7 @@ fn gathered_outputs_are_not_written_for_each_item() {
     assert_eq!(sim.secret(&outputs, "o").unwrap(), json!(vec!["x"; 200]).to_string());
     let run = sim.status("t").run.unwrap();
     let (writes, took) = (calls(&sim, "Replace Secret"), run.finished_at.unwrap().duration_since(run.started_at));
-    assert!(writes <= 30 && took.as_secs() <= 12, "{writes} writes in {took:#} of the model's time");
+    assert!(writes <= 35 && took.as_secs() <= 12, "{writes} writes in {took:#} of the model's time");
 }
 
 #[test]

@@ -36,6 +36,8 @@ pub struct Server {
     pub unanswered: Option<&'static str>,
     /// Another release's admission policy lets only that release's operator write the status of Tasks.
     pub refuses_statuses: bool,
+    /// The admission policy on signatures is in force.
+    pub checks_signatures: bool,
     /// The feature gate of `spec.managedBy` is off.
     pub drops_managed_by: bool,
     /// A queue's webhook suspends each Job as it is created.
@@ -99,6 +101,7 @@ impl Server {
             hidden: None,
             unanswered: None,
             refuses_statuses: false,
+            checks_signatures: true,
             drops_managed_by: false,
             suspends_new_jobs: false,
             pod_refusal: None,
@@ -253,6 +256,7 @@ impl Server {
             Verb::Get => "Get",
             Verb::Create(_) => "Create",
             Verb::Replace(_) => "Replace",
+            Verb::Merge(_) if key.0 == "Run" => "Merge",
             Verb::SetStatus(..) => "SetStatus",
             _ => "Other",
         };
@@ -282,7 +286,16 @@ impl Server {
                     .map_or(Ok(created), |_| Err(Failure::Unsure("lost".into())))?
             }
             Verb::DryRun(object) => self.prepare(object.clone())?,
-            Verb::Replace(new) => self.update(&key, |object| *object = new.clone())?,
+            Verb::DryRunMerge(_) if self.checks_signatures => {
+                let message = "denied request: a signature must have its writer's own name and groups".into();
+                return Err(Failure::Refused(Refusal { code: 403, message }));
+            }
+            Verb::DryRunMerge(_) => self.objects.get(&key).cloned().ok_or(Failure::NotFound)?,
+            Verb::Replace(new) => self.update(&key, |object| {
+                let generation = object["metadata"]["generation"].take();
+                *object = new.clone();
+                object["metadata"]["generation"] = generation;
+            })?,
             Verb::Merge(patch) => self.update(&key, |object| merge(object, patch))?,
             Verb::RemoveFinalizer(finalizer) => self.update(&key, |object| remove_finalizer(object, finalizer))?,
             Verb::MergeStatus(patch) if key.0 == "Task" => self.update(&key, |task| merge(task, patch))?,

@@ -375,10 +375,10 @@ fn replace_cancels_nothing_while_a_command_moves_into_the_template() {
 #[test]
 fn a_param_that_moves_from_one_include_to_another_is_a_change() {
     let task = |[eu, us]: [u8; 2]| {
-        let include = |prefix, value| format!("{{template: recipe, prefix: {prefix}, params: {{V: '{value}'}}}}");
+        let include = |prefix, value| format!("{{template: recipe, prefix: {prefix}, params: {{REGION: '{value}'}}}}");
         format!("{{trigger: OnParamChange, include: [{}, {}]}}", include("eu-", eu), include("us-", us))
     };
-    let mut sim = started(&template(1, "params: {V: {}}", "{name: a}"), &task([1, 2]));
+    let mut sim = started(&template(1, "params: {REGION: {}}", "{name: a}"), &task([1, 2]));
     sim.apply("t", &task([2, 1]));
     sim.settle();
     assert_eq!(sim.status("t").run_number(), 2);

@@ -68,6 +68,38 @@ spec:
                         Pauses before the command, until the annotation `baton.run/approve` names
                         `<run>/<command>`.
                       type: boolean
+                    approvalTimeout:
+                      description: How long it waits for its approval before it fails. No limit by default.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
+                        rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
+                    approvers:
+                      description: >-
+                        Pauses before the command, until enough of these people have approved it with
+                        `baton approve`.
+                      properties:
+                        count:
+                          description: How many different people must. 1 by default.
+                          format: int32
+                          maximum: 10.0
+                          minimum: 1.0
+                          type: integer
+                        groups:
+                          description: Groups whose members may.
+                          items:
+                            type: string
+                          maxItems: 100
+                          type: array
+                        users:
+                          description: Their names, as `kubectl auth whoami` shows them.
+                          items:
+                            type: string
+                          maxItems: 100
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     args:
                       description: Arguments to the `command`, `script` or entrypoint.
                       items:
@@ -88,7 +120,9 @@ spec:
                           - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
                             rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
                         params:
-                          description: The params that the result depends on. All by default, and none with `[]`.
+                          description: >-
+                            The params that the result depends on, besides those in its inputs or as
+                            `$(NAME)`. All by default.
                           items:
                             type: string
                           type: array
@@ -7328,7 +7362,7 @@ spec:
                   independent branches go on.
                 type: boolean
               historyLimit:
-                description: How many finished runs keep their records, Jobs and logs. 3 by default.
+                description: How many finished runs keep their Jobs, pods and outputs. 3 by default.
                 format: int32
                 maximum: 100.0
                 minimum: 0.0
@@ -7368,6 +7402,30 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 maxItems: 64
                 type: array
+              keepLogs:
+                description: Whose logs go into a Run.
+                enum:
+                - Never
+                - Failed
+                - Always
+                type: string
+              keepRuns:
+                description: How many Runs stay. `historyLimit` governs Jobs.
+                properties:
+                  failed:
+                    description: Of those that failed or were cancelled. 10 by default.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 0.0
+                    type: integer
+                  succeeded:
+                    description: Of those that succeeded. 10 by default.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               lock:
                 description: A first-come semaphore, shared by the namespace's Tasks, that each run holds.
                 properties:
@@ -7531,9 +7589,18 @@ spec:
                 additionalProperties:
                   description: The state of a command in the latest run.
                   properties:
+                    approvalDeadline:
+                      description: When its `approvalTimeout` passes.
+                      format: date-time
+                      type: string
                     approved:
                       description: Whether it has been approved for this run.
                       type: boolean
+                    approvedBy:
+                      description: Those of its `approvers` who have approved it for this run.
+                      items:
+                        type: string
+                      type: array
                     attempts:
                       description: How many attempts were made.
                       format: int32
@@ -7688,6 +7755,9 @@ spec:
                       type: boolean
                     reason:
                       description: Why it waits, failed or was skipped.
+                      type: string
+                    rejectedBy:
+                      description: Who has rejected it for this run.
                       type: string
                     replaced:
                       description: >-
@@ -8053,6 +8123,40 @@ spec:
               reason:
                 description: Why the Task is in this phase.
                 type: string
+              requests:
+                description: "What people have asked of the latest run and the next: the last 100 requests."
+                items:
+                  description: A request that the operator has acted on.
+                  properties:
+                    at:
+                      description: When the operator saw it.
+                      format: date-time
+                      type: string
+                    by:
+                      description: The user who made it, or `unknown`.
+                      type: string
+                    command:
+                      description: The command that was approved or rejected.
+                      type: string
+                    comment:
+                      description: What that user said about it.
+                      type: string
+                    kind:
+                      description: "`Run`, `Resume`, `MarkSucceeded`, `Cancel`, `Approve` or `Reject`."
+                      type: string
+                    run:
+                      description: The number of the run that it is for.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - at
+                  - by
+                  - kind
+                  - run
+                  type: object
+                type: array
               run:
                 description: The latest run.
                 properties:
@@ -8233,6 +8337,38 @@ spec:
                         Pauses before the command, until the annotation `baton.run/approve` names
                         `<run>/<command>`.
                       type: boolean
+                    approvalTimeout:
+                      description: How long it waits for its approval before it fails. No limit by default.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
+                        rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
+                    approvers:
+                      description: >-
+                        Pauses before the command, until enough of these people have approved it with
+                        `baton approve`.
+                      properties:
+                        count:
+                          description: How many different people must. 1 by default.
+                          format: int32
+                          maximum: 10.0
+                          minimum: 1.0
+                          type: integer
+                        groups:
+                          description: Groups whose members may.
+                          items:
+                            type: string
+                          maxItems: 100
+                          type: array
+                        users:
+                          description: Their names, as `kubectl auth whoami` shows them.
+                          items:
+                            type: string
+                          maxItems: 100
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     args:
                       description: Arguments to the `command`, `script` or entrypoint.
                       items:
@@ -8253,7 +8389,9 @@ spec:
                           - message: "must be a duration such as 90s or 1h30m (units: ms, s, m, h)"
                             rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
                         params:
-                          description: The params that the result depends on. All by default, and none with `[]`.
+                          description: >-
+                            The params that the result depends on, besides those in its inputs or as
+                            `$(NAME)`. All by default.
                           items:
                             type: string
                           type: array
@@ -15526,3 +15664,309 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: runs.baton.run
+spec:
+  group: baton.run
+  names:
+    kind: Run
+    plural: runs
+    shortNames:
+    - brun
+    singular: run
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.task
+      name: Task
+      type: string
+    - jsonPath: .status.outcome
+      name: Outcome
+      type: string
+    - jsonPath: .spec.cause
+      name: Cause
+      type: string
+    - jsonPath: .spec.requestedBy
+      name: By
+      type: string
+    - jsonPath: .status.duration
+      name: Duration
+      type: string
+    - jsonPath: .status.startedAt
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The report of one run of a Task. Only the operator writes it, and nothing is
+          decided from it.
+        properties:
+          spec:
+            description: What the run was asked to do.
+            properties:
+              cause:
+                description: "Why it started: as in the Task's `status.run`."
+                type: string
+              number:
+                description: The run's number.
+                format: int32
+                maximum: 2147483647
+                minimum: 0.0
+                type: integer
+              params:
+                additionalProperties:
+                  type: string
+                description: Its params. A long value is replaced by its digest.
+                type: object
+              requestedBy:
+                description: The user who asked for it, or `unknown`. Not set if no request started it.
+                type: string
+              task:
+                description: The Task's name.
+                type: string
+              templates:
+                description: The templates that it used.
+                items:
+                  description: A template as a run used it.
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                    namespace:
+                      description: Its namespace.
+                      type: string
+                    version:
+                      description: Its `version`.
+                      type: string
+                    workDigest:
+                      description: A digest of its work.
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  - workDigest
+                  type: object
+                type: array
+            required:
+            - cause
+            - number
+            - task
+            type: object
+          status:
+            description: >-
+              How the run went. It is written when the run starts and when it ends; in
+              between, see the Task.
+            properties:
+              commands:
+                description: Its commands, each after those that it waits for.
+                items:
+                  description: One command of the run.
+                  properties:
+                    after:
+                      description: The commands that it waits for.
+                      items:
+                        type: string
+                      type: array
+                    attempts:
+                      description: >-
+                        Its attempts whose Jobs were there at the run's end. Of a `forEach`, those that
+                        did not succeed.
+                      items:
+                        description: One attempt at a command.
+                        properties:
+                          exitCode:
+                            description: Its exit code.
+                            format: int32
+                            type: integer
+                          item:
+                            description: The index of its `forEach` item.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0.0
+                            type: integer
+                          job:
+                            description: The name of its Job.
+                            type: string
+                          number:
+                            description: Its number, from 1.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0.0
+                            type: integer
+                          phase:
+                            description: "`Succeeded`, `Failed` or `Cancelled`."
+                            enum:
+                            - Waiting
+                            - Running
+                            - Succeeded
+                            - Failed
+                            - Skipped
+                            - Cancelled
+                            type: string
+                          reason:
+                            description: Why it did not succeed.
+                            type: string
+                        required:
+                        - job
+                        - number
+                        - phase
+                        type: object
+                      type: array
+                    finishedAt:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    items:
+                      description: "How many of its `forEach` items succeeded, of how many: `38/40`."
+                      type: string
+                    message:
+                      description: The same, in words.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    outputs:
+                      additionalProperties:
+                        type: string
+                      description: Its `public` outputs.
+                      type: object
+                    phase:
+                      description: As in the Task's status.
+                      enum:
+                      - Waiting
+                      - Running
+                      - Succeeded
+                      - Failed
+                      - Skipped
+                      - Cancelled
+                      type: string
+                    reason:
+                      description: Why it failed or was skipped.
+                      type: string
+                    startedAt:
+                      description: When its first Job was made.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - phase
+                  type: object
+                type: array
+              duration:
+                description: How long it took, such as `1m 30s`.
+                type: string
+              finishedAt:
+                description: When it ended.
+                format: date-time
+                type: string
+              leftOut:
+                description: What was left out for lack of room.
+                items:
+                  type: string
+                type: array
+              logs:
+                description: The logs that `keepLogs` asks for.
+                items:
+                  description: The end of one container's log.
+                  properties:
+                    attempt:
+                      description: The attempt's number.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      type: integer
+                    command:
+                      description: The command's name.
+                      type: string
+                    container:
+                      description: The container's name.
+                      type: string
+                    cut:
+                      description: Whether the log was longer.
+                      type: boolean
+                    error:
+                      description: Why it could not be read.
+                      type: string
+                    item:
+                      description: The index of its `forEach` item.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      type: integer
+                    text:
+                      description: Its last 64 KiB, without output blocks. Bytes that are not UTF-8 are replaced.
+                      type: string
+                  required:
+                  - attempt
+                  - command
+                  - container
+                  type: object
+                type: array
+              message:
+                description: The same, in words.
+                type: string
+              outcome:
+                description: How a run ended.
+                enum:
+                - Succeeded
+                - Failed
+                - Cancelled
+                type: string
+              reason:
+                description: Why it ended so.
+                type: string
+              requests:
+                description: What people asked of it, approvals too.
+                items:
+                  description: A request that the operator has acted on.
+                  properties:
+                    at:
+                      description: When the operator saw it.
+                      format: date-time
+                      type: string
+                    by:
+                      description: The user who made it, or `unknown`.
+                      type: string
+                    command:
+                      description: The command that was approved or rejected.
+                      type: string
+                    comment:
+                      description: What that user said about it.
+                      type: string
+                    kind:
+                      description: "`Run`, `Resume`, `MarkSucceeded`, `Cancel`, `Approve` or `Reject`."
+                      type: string
+                    run:
+                      description: The number of the run that it is for.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - at
+                  - by
+                  - kind
+                  - run
+                  type: object
+                type: array
+              startedAt:
+                description: When it started.
+                format: date-time
+                type: string
+            required:
+            - startedAt
+            type: object
+        required:
+        - spec
+        title: RunReport
+        type: object
+    served: true
+    storage: true

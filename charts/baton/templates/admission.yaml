@@ -17,9 +17,12 @@ spec:
     - name: spec-is-written
       expression: oldObject == null || object.metadata.generation != oldObject.metadata.generation
   variables:
+    # The two kinds have different fields.
+    - {name: spec, expression: dyn(object).spec}
+    - {name: old, expression: dyn(oldObject).spec}
     # A template can get any command later, so it counts as having them all.
     - name: usesTemplates
-      expression: request.kind.kind == 'TaskTemplate' || size(object.spec.?include.orValue([])) > 0
+      expression: request.kind.kind == 'TaskTemplate' || size(variables.spec.?include.orValue([])) > 0
   validations:
     - expression: {{ include "baton.mayCreate" (list "batch" "jobs") }}
       message: "spec: writing a Task or TaskTemplate takes the right to create jobs in its namespace"
@@ -35,16 +38,15 @@ spec:
       reason: Forbidden
     {{- end }}
     - expression: >-
-        !has(object.spec.workspace) || has(object.spec.workspace.claimName)
+        !has(variables.spec.workspace) || has(variables.spec.workspace.claimName)
         || {{ include "baton.mayCreate" (list "" "persistentvolumeclaims") }}
       message: "spec.workspace.size: takes the right to create persistentvolumeclaims in the Task's namespace"
       reason: Forbidden
     # As a rule of the CRD, this would be refused for its estimated cost.
     - expression: >-
-        request.kind.kind != 'TaskTemplate' || oldObject == null || !has(object.spec.version)
-        || object.spec.?version != oldObject.spec.?version
-        || object.spec.?commands == oldObject.spec.?commands && object.spec.?defaults == oldObject.spec.?defaults
-        && object.spec.?params == oldObject.spec.?params
+        request.kind.kind != 'TaskTemplate' || oldObject == null || !has(variables.spec.version)
+        || variables.spec.?version != variables.old.?version
+        || ['commands', 'defaults', 'params'].all(field, variables.spec[?field] == variables.old[?field])
       message: "spec.version: params, defaults or commands changed, so the template needs a new version"
 ---
 {{ include "baton.policyBinding" (dict "root" . "suffix" "spec") }}

@@ -44,6 +44,7 @@ spec:
             {{- end }}
             - --concurrency={{ int .Values.concurrency }}
             - --max-running-jobs={{ int .Values.maxRunningJobs }}
+            - --keep-logs={{ .Values.keepLogs | default "Never" }}
             - --log-format={{ .Values.log.format }}
             - --log-level={{ .Values.log.level }}
             {{- with include "baton.scopeArgs" . }}{{ trim . | nindent 12 }}{{ end }}

@@ -2,6 +2,7 @@
 {{- define "baton.operatorRules" -}}
 - {apiGroups: [baton.run], resources: [tasks], verbs: [get, list, watch, patch, delete]}
 - {apiGroups: [baton.run], resources: [tasktemplates], verbs: [get, list, watch]}
+- {apiGroups: [baton.run], resources: [runs], verbs: [get, list, create, update, patch, delete]}
 - {apiGroups: [baton.run], resources: [tasks/status, tasktemplates/status], verbs: [patch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}

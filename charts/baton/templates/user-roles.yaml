@@ -2,6 +2,10 @@
 - {apiGroups: [baton.run], resources: [tasks, tasktemplates], verbs: [get, list, watch]}
 {{- end }}
 
+{{- define "baton.historyRules" -}}
+- {apiGroups: [baton.run], resources: [runs], verbs: [get, list, watch]}
+{{- end }}
+
 {{- if .Values.rbac.userRoles }}
 {{- $to := "rbac.authorization.k8s.io/aggregate-to-" }}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -9,6 +13,7 @@ kind: ClusterRole
 {{ include "baton.metadata" (dict "root" . "suffix" "view" "labels" (dict (print $to "view") "true")) }}
 rules:
   {{- include "baton.readRules" . | nindent 2 }}
+  {{- include "baton.historyRules" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -22,4 +27,15 @@ kind: ClusterRole
 {{ include "baton.metadata" (dict "root" . "suffix" "wait") }}
 rules:
   {{- include "baton.readRules" . | nindent 2 }}
+{{- if .Values.admission.enabled }}
+---
+# The admission policy lets those who have `approve` and not `update` do nothing else with `patch`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "baton.metadata" (dict "root" . "suffix" "approve") }}
+rules:
+  {{- include "baton.readRules" . | nindent 2 }}
+  {{- include "baton.historyRules" . | nindent 2 }}
+  - {apiGroups: [baton.run], resources: [tasks], verbs: [patch, approve]}
+{{- end }}
 {{- end }}

@@ -117,6 +117,9 @@ fn annotation_warning(key: &str) -> Option<String> {
     if keys::HOOKS.contains(&key) {
         return Some(keys::HOOK_WARNING.into());
     }
+    if key.starts_with(keys::SIGNED_PREFIX) {
+        return Some("is a signature that only `baton` makes, on the cluster; remove it".into());
+    }
     if let Some(plain) = key.strip_prefix(keys::LIVE_PREFIX).filter(|_| keys::is_own(key)) {
         return Some(format!("is kept for requests that are made on the cluster; in a file, use {plain}"));
     }

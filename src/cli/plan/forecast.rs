@@ -241,7 +241,7 @@ impl Forecast<'_> {
                 }
             }
         }
-        let gates = few(spec.commands.iter().filter(|command| command.approval).map(|command| &command.name));
+        let gates = few(spec.commands.iter().filter(|command| command.needs_approval()).map(|command| &command.name));
         notes.extend((!gates.is_empty()).then(|| format!("pauses for approval of {gates}")));
         notes
     }

@@ -46,6 +46,13 @@ impl Connection {
         self.namespace.is_some() || self.context.is_some() || self.kubeconfig.is_some() || self.impersonate.is_some()
     }
 
+    /// The flags that make kubectl use the same cluster, as the same user.
+    pub fn kubectl_flags(&self) -> Vec<String> {
+        let file = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        let flags = [("context", &self.context), ("kubeconfig", &file), ("as", &self.impersonate)];
+        flags.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?))).collect()
+    }
+
     /// The namespace of objects that name none, where no cluster is asked.
     pub fn offline_namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or("default")

@@ -4,13 +4,14 @@ mod cluster;
 mod connection;
 mod mirror;
 mod pods;
+mod runs;
 mod selection;
 mod templates;
 
 pub use cluster::{Cluster, is_refusal};
 pub use connection::Connection;
 pub use mirror::Mirror;
-pub use pods::{AttemptPod, own_containers};
+pub use pods::{AttemptPod, label, own_containers};
 pub use selection::{Selection, task_name};
 pub use templates::{Templates, Unresolved};
 

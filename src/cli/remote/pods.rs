@@ -53,13 +53,9 @@ impl AttemptPod {
         Self { container: container.into(), ..self.clone() }
     }
 
-    /// `migrate`, `shard[3]`, `shard[3]#2` for a second attempt, or `build/test` for a step.
+    /// `migrate`, `shard[3]`, `shard[3]#2` for a second attempt, or `build/test` for a container other than `main`.
     pub fn label(&self) -> String {
-        let item = self.item.map(|index| format!("[{index}]")).unwrap_or_default();
-        let attempt = if self.attempt > 1 { format!("#{}", self.attempt) } else { String::new() };
-        let step =
-            steps(&self.pod).find(|step| *step == self.container).map(|step| format!("/{step}")).unwrap_or_default();
-        format!("{}{item}{attempt}{step}", self.command)
+        label(&self.command, self.item, self.attempt, &self.container)
     }
 
     fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
@@ -73,6 +69,15 @@ impl AttemptPod {
         (state.running.is_some() || state.terminated.is_some()).then_some(state.terminated.is_some())
     }
 
+    /// The containers that have a log by now, in the order in which they started, without those of Baton's agent.
+    pub fn with_logs(&self) -> Vec<&str> {
+        let has_steps = steps(&self.pod).next().is_some();
+        let is_agent = |name: &str| keys::is_agent_container(name) || has_steps && name == keys::MAIN_CONTAINER;
+        let declared =
+            self.pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers));
+        declared.map(|it| it.name.as_str()).filter(|name| !is_agent(name) && self.has_ended(name).is_some()).collect()
+    }
+
     /// The container that ended badly: `main` or a step, or an init container that kept them from starting.
     pub fn culprit(&self) -> Option<&str> {
         let has_failed = |it: &&ContainerStatus| {
@@ -83,6 +88,14 @@ impl AttemptPod {
         let suspects = self.containers().filter(|it| !has_run || own.contains(&it.name.as_str()));
         suspects.filter(has_failed).last().map(|it| it.name.as_str())
     }
+}
+
+/// See [`AttemptPod::label`].
+pub fn label(command: &str, item: Option<u32>, attempt: u32, container: &str) -> String {
+    let item = item.map(|index| format!("[{index}]")).unwrap_or_default();
+    let attempt = if attempt > 1 { format!("#{attempt}") } else { String::new() };
+    let container = if container == keys::MAIN_CONTAINER { String::new() } else { format!("/{container}") };
+    format!("{command}{item}{attempt}{container}")
 }
 
 fn steps(pod: &Pod) -> impl Iterator<Item = &str> {

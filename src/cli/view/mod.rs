@@ -3,6 +3,7 @@
 mod changes;
 pub mod live;
 pub mod params;
+pub mod report;
 pub mod rows;
 pub mod table;
 pub mod text;

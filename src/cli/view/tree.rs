@@ -62,7 +62,7 @@ pub fn traits(command: &CompiledCommand) -> Vec<&'static str> {
         (command.run_on == RunOn::Always, "always"),
         (command.run_on == RunOn::Delete, "on deletion"),
         (command.when.is_some(), "conditional"),
-        (command.approval, "needs approval"),
+        (command.needs_approval(), "needs approval"),
         (command.for_each.is_some(), "for each item"),
         (!command.steps.is_empty(), "in steps"),
         (command.lock.is_some(), "takes a lock"),
@@ -140,17 +140,13 @@ impl Picture<'_> {
             ("Why", if is_current { because(&look.word, status.reason, &status.message) } else { UNSEEN.into() }),
             ("Run", status.run.as_ref().map(|run| self.run(run)).unwrap_or_default()),
             ("Params", status.run.as_ref().and_then(|run| run.params.as_ref()).map(params::list).unwrap_or_default()),
+            ("Asked", clean(&status.requests.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))),
             ("Due", status.pending.as_ref().map(|pending| self.due(pending)).unwrap_or_default()),
             ("Next", status.next_run_at.map(|at| format!("in {}, at {at}", span(self.now, at))).unwrap_or_default()),
             ("Needs", few(needs.iter().map(|entry| dependency(&id, entry)))),
-            ("Earlier", few(status.history.iter().map(|run| format!("{} {}", run.number, outcome(run))))),
+            ("Earlier", few(status.history.iter().map(|run| format!("run {} {}", run.number, outcome(run))))),
         ];
-        let mut lines = vec![title.trim_end().to_owned()];
-        for (name, fact) in facts.iter().filter(|(_, fact)| !fact.is_empty()) {
-            let name = format!("{:9}", format!("{name}:"));
-            lines.extend(wrap(fact, &name, &" ".repeat(name.len()), self.width.unwrap_or(usize::MAX)));
-        }
-        lines
+        [vec![title.trim_end().to_owned()], labelled(&facts, self.width)].concat()
     }
 
     fn due(&self, pending: &Pending) -> String {
@@ -234,6 +230,15 @@ impl Picture<'_> {
             None => because(&look.word, state.reason, &state.message),
         }
     }
+}
+
+/// A line or more for each fact that is not empty, after its name.
+pub fn labelled(facts: &[(&str, String)], width: Option<usize>) -> Vec<String> {
+    let lines = facts.iter().filter(|(_, fact)| !fact.is_empty()).flat_map(|(name, fact)| {
+        let name = format!("{:8} ", format!("{name}:"));
+        wrap(fact, &name, &" ".repeat(name.len()), width.unwrap_or(usize::MAX))
+    });
+    lines.collect()
 }
 
 /// Whether a command waits for more than its turn.

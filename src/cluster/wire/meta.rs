@@ -67,6 +67,7 @@ impl Meta {
             run: number(&self.labels, keys::RUN)?,
             command: self.labels.get(keys::COMMAND)?.clone(),
             index: number(&self.labels, keys::INDEX),
+            number: number(&self.labels, keys::ATTEMPT).unwrap_or(1),
             job_number: number(&self.annotations, keys::JOB_NUMBER)?,
             fingerprint: self.annotations.get(keys::FINGERPRINT).cloned().unwrap_or_default(),
         };

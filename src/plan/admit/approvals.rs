@@ -13,7 +13,7 @@ use crate::{
 const REMEMBERED: usize = 20;
 
 /// Whether the operator has judged this value of the plain or the live key, so that setting it again has no effect.
-pub fn is_seen(status: &TaskStatus, key: &str, value: &str) -> bool {
+fn is_seen(status: &TaskStatus, key: &str, value: &str) -> bool {
     status.journal.seen_approvals.contains(&requests::digest_of(key, value.trim()))
 }
 
@@ -58,9 +58,11 @@ fn with_value<'w>(
     for (run, command) in entries(value) {
         if status.active_run().is_some_and(|active| active.number == run) {
             approvals.for_active_run.push(command);
+            approvals.entries.push((run, command));
             approves_any = true;
         } else if let Some(due) = due.filter(|due| due.run == run) {
             approvals.for_due_run.get_or_insert_with(|| due.clone()).commands.insert(command.into());
+            approvals.entries.push((run, command));
             approves_any = true;
         } else if run > status.run_number() {
             approvals.premature.push(format!("{run}/{command}"));

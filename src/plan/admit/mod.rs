@@ -4,6 +4,7 @@ pub mod approvals;
 pub mod finalizer;
 pub mod identity;
 mod own_edits;
+pub mod people;
 pub mod rerun;
 pub mod schedule;
 pub mod trigger;
@@ -142,9 +143,13 @@ fn find_rerun_cause(world: &World, draft: &mut Draft, spec: &Compiled) -> Result
     Ok(comparison.cause)
 }
 
-/// Acts on `baton.run/approve`. `status.pending` must be up to date.
+/// Acts on approvals and rejections, and notes who has asked for what. `status.pending` must be up to date.
 pub fn judge_approvals(world: &World, draft: &mut Draft) {
     let approvals = approvals::judge(world, draft.status());
+    let requests = people::find(world, draft.status(), &approvals);
+    if let Some(requests) = draft.without_blocking(requests) {
+        draft.apply(Decision::RequestsFound(requests));
+    }
     draft.apply(Decision::ApprovalsJudged(approvals));
 }
 

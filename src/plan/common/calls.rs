@@ -49,6 +49,14 @@ pub fn get_template<'w>(world: &World<'w>, id: &TemplateId) -> Result<Option<&'w
     read(world, Read::Template(id.clone()), object_in)
 }
 
+/// Whether the admission policy refuses a signature that is not its writer's.
+pub fn are_signatures_checked(world: &World) -> Result<bool, Blocked> {
+    read(world, Read::SignatureCheck, |response| match response {
+        Response::SignatureCheck { is_in_force } => Some(*is_in_force),
+        _ => None,
+    })
+}
+
 fn object_in(response: &Response) -> Option<Option<&Value>> {
     if let Response::Object(object) = response { Some(object.as_ref()) } else { None }
 }

@@ -2,6 +2,7 @@
 
 mod expiry;
 pub mod outcome;
+pub mod report;
 pub mod retention;
 pub mod tidy;
 

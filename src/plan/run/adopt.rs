@@ -71,7 +71,8 @@ fn attempt_by_name(name: &str, status: &TaskStatus, owner: &Owner, key: &[u8; 32
                 && name == owner.job_name(key, run, command, index, job_number)
         };
         let (index, job_number) = next_jobs(state).into_iter().find(has_this_name)?;
-        Some(AttemptId { run, command: command.clone(), index, job_number, fingerprint: String::new() })
+        let number = state.attempts_at(index).count + 1;
+        Some(AttemptId { run, command: command.clone(), index, number, job_number, fingerprint: String::new() })
     })
 }
 

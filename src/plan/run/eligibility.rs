@@ -1,15 +1,16 @@
 //! Whether a waiting command starts, is skipped, keeps an earlier result, or goes on waiting.
 //!
-//! The checks come in this order: `dependsOn`, `runOn`, `when`, inputs, `resume` or `cache`, `approval`, a free slot, `lock`. Every
-//! plan makes them anew for as long as the command waits.
+//! The checks come in this order: `dependsOn`, `runOn`, `when`, inputs, `resume` or `cache`, `approval`, a free slot,
+//! `lock`. Every plan makes them anew for as long as the command waits.
 //!
-//! In a resumed run or with a `cache`, a command that `is_from_earlier_run` starts with its status from the run before. That result is
-//! either kept, or dropped, and then the next plan treats the command like any other.
+//! In a resumed run or with a `cache`, a command that `is_from_earlier_run` starts with its status from the run
+//! before. That result is either kept, or dropped, and then the next plan treats the command like any other.
 
 use std::collections::BTreeMap;
 
 use super::{
     active_run::{ActiveRun, Stop},
+    approval,
     capacity::Capacity,
     inputs::{self, Inputs},
     items, job,
@@ -18,7 +19,6 @@ use super::{
 use crate::{
     api::{CommandPhase, CommandStatus, Ending, Reason, RunOn},
     plan::{
-        admit::approvals,
         blocked::{Blocked, Wait, all},
         common::params,
         decision::CommandDecision,
@@ -45,9 +45,10 @@ pub fn decide(run: &ActiveRun, index: usize, capacity: &mut Capacity, when_budge
     }
     // While such a command lacks its approval or a slot, nothing else needs to be looked at.
     if (state.ready || needs_only_a_slot(run, index))
-        && let Err(wait) = require_approval(run, index).and_then(|()| capacity.require_slot(run.world))
+        && let Some(held_back) =
+            approval::hold_back(run, index).or_else(|| capacity.require_slot(run.world).err().map(Into::into))
     {
-        return wait.into();
+        return held_back;
     }
     if command.when.is_none() || state.is_when_true {
         return start(run, index, capacity).into();
@@ -67,7 +68,7 @@ pub fn decide(run: &ActiveRun, index: usize, capacity: &mut Capacity, when_budge
 fn needs_only_a_slot(run: &ActiveRun, index: usize) -> bool {
     let (command, state) = (run.command(index), &run.states[index]);
     let has_inputs = !command.definition.inputs.is_empty() || command.definition.for_each.is_some();
-    command.when.is_none() && !has_inputs && !state.is_from_earlier_run && !command.definition.approval
+    command.when.is_none() && !has_inputs && !state.is_from_earlier_run && !command.definition.needs_approval()
 }
 
 /// A command that its `when` skips has read no input, so its fingerprint is the digest of its definition alone. One
@@ -161,15 +162,15 @@ fn start(run: &ActiveRun, index: usize, capacity: &mut Capacity) -> Result<Progr
     if run.states[index].is_from_earlier_run {
         return Ok(keep_or_drop(run, index, inputs));
     }
-    let ready_but = |wait: Wait| Ok(Progress::from(CommandDecision::Ready(true)).and(wait));
-    if let Err(wait) = require_approval(run, index) {
-        return ready_but(wait);
+    let ready_but = |held_back: Progress| Ok(Progress::from(CommandDecision::Ready(true)).and(held_back));
+    if let Some(held_back) = approval::hold_back(run, index) {
+        return ready_but(held_back);
     }
     let item_count = inputs.items.as_ref().map(items::count).transpose()?;
     if item_count != Some(0)
         && let Err(wait) = capacity.require_slot(run.world)
     {
-        return ready_but(wait);
+        return ready_but(wait.into());
     }
     Ok(match item_count {
         None => job::request(run, index, &inputs, None, capacity).into_progress(),
@@ -202,11 +203,4 @@ fn is_as_before(state: &CommandStatus) -> bool {
         Some(Reason::WhenFalse) => state.is_from_earlier_run,
         _ => false,
     }
-}
-
-fn require_approval(run: &ActiveRun, index: usize) -> Result<(), Wait> {
-    if run.command(index).definition.approval && !run.states[index].approved {
-        return Err(approvals::wait_for(run.world, run.number, run.name(index)));
-    }
-    Ok(())
 }

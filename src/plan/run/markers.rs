@@ -21,6 +21,24 @@ impl Markers {
         markers.found
     }
 
+    /// A log without its output blocks. An end marker on its own ends a block that began before the log was rotated.
+    pub fn strip(log: &[u8]) -> Vec<u8> {
+        let (mut kept, mut is_in_block, mut has_seen_marker) = (Vec::new(), false, false);
+        for line in log.split_inclusive(|byte| *byte == b'\n') {
+            match line.trim_ascii() {
+                END if !has_seen_marker => kept.clear(),
+                BEGIN | END => {}
+                _ if is_in_block => continue,
+                _ => {
+                    kept.extend(line);
+                    continue;
+                }
+            }
+            (is_in_block, has_seen_marker) = (line.trim_ascii() == BEGIN, true);
+        }
+        kept
+    }
+
     fn line(&mut self, line: &[u8]) {
         match (line.trim_ascii(), &mut self.open) {
             (BEGIN, open) => *open = Some(Data::new()),
@@ -41,6 +59,16 @@ impl Markers {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_part_of_an_output_block_is_kept() {
+        for (log, expected) in
+            [("a\nB\nk=v\nE\nb\n", "a\nb\n"), ("a\nB\nk=v\n", "a\n"), ("k=v\nE\nb", "b"), ("B\nE\na\nE\nb", "a\nb")]
+        {
+            let log = log.replace('E', "----- END OUTPUT -----\r").replace('B', "----- BEGIN OUTPUT -----");
+            assert_eq!(Markers::strip(log.as_bytes()), expected.as_bytes(), "{log}");
+        }
+    }
 
     #[test]
     fn only_lines_between_both_markers_count() {

@@ -2,6 +2,7 @@
 
 pub mod active_run;
 pub mod adopt;
+mod approval;
 mod attempt;
 pub mod capacity;
 pub mod checkpoint;

@@ -14,6 +14,7 @@ pub mod resume;
 pub mod upstream;
 
 use super::{
+    admit::people,
     blocked::{Blocked, Wait},
     common::{
         lock::{self, Acquisition},
@@ -36,6 +37,7 @@ pub fn reconcile(world: &World, draft: &mut Draft, spec: &Compiled) -> Result<()
 
     if pending.cause == Cause::MarkSucceeded {
         templates::require_usable(world, draft.status())?;
+        people::require_checked_signatures(world, spec)?;
         begin(world, draft, new_run::marked_succeeded(world, draft.status(), spec, pending)?)?;
         let message = "the spec was recorded as done, without running";
         draft.apply(end_at_once(spec, Outcome::Succeeded, Reason::MarkedSucceeded, message));
@@ -56,6 +58,7 @@ fn start_run(world: &World, draft: &mut Draft, spec: &Compiled, pending: Pending
     if spec.spec.suspend {
         return Err(Wait::new(Reason::Suspended, "a run is due, and suspend is true").into());
     }
+    people::require_checked_signatures(world, spec)?;
     draft.requeue(dependencies::check(world, draft.status(), spec, pending.cause)?);
     pods::require_stopped(world, &world.owner(draft.status()))?;
     let ticket = acquire_lock(world, draft, spec)?;

@@ -4,14 +4,19 @@ use jiff::Timestamp;
 
 use super::{apply_to_command, events::Event, fit};
 use crate::{
-    api::{Cause, CommandPhase, CommandStatus, Outcome, Reason, Run, Success, TaskStatus, keys},
+    api::{Cause, CommandPhase, CommandStatus, Outcome, Reason, Request, RequestKind, Run, Success, TaskStatus, keys},
     plan::{
         common::{params, requests},
-        decision::{Approvals, Decision, NewRun, RunEnd},
+        decision::{Approvals, Decision, NewRequests, NewRun, RunEnd},
         world::{Record, World},
     },
     spec::{digest, words::few},
 };
+
+/// How many entries `status.requests` has at most.
+const MOST_REQUESTS: usize = 100;
+/// How many Warnings one batch of requests gets at most.
+const MOST_WARNINGS: usize = 5;
 
 /// All that decisions can change.
 pub struct Changes {
@@ -67,6 +72,7 @@ impl Changes {
             Decision::TemplatesRecorded(record) => self.save_record_with_templates(*record),
             Decision::RunDue(pending) => status.pending = pending,
             Decision::ApprovalsJudged(approvals) => self.take_approvals(approvals),
+            Decision::RequestsFound(found) => self.take_requests(found),
 
             Decision::PodsChecked(digest) => digest.clone_into(&mut status.journal.checked_digest),
             Decision::LockQueueJoined(ticket) | Decision::LockRetaken(ticket) => status.lock = Some(ticket),
@@ -139,6 +145,26 @@ impl Changes {
         }
     }
 
+    fn take_requests(&mut self, mut found: NewRequests) {
+        let status = &mut self.status;
+        status.journal.seen_signatures = found.seen_signatures;
+        for request in &mut found.requests {
+            (request.by, request.comment) = (fit::clean(&request.by), fit::clean(&request.comment));
+        }
+        for (index, is_by_approver) in found.verdicts {
+            let Request { kind, by, command: Some(name), .. } = &found.requests[index] else { continue };
+            let Some(command) = status.commands.get_mut(name) else { continue };
+            match kind {
+                RequestKind::Reject => command.rejected_by = Some(by.clone()),
+                _ if is_by_approver => command.approved_by.push(by.clone()),
+                _ => approve(status, name),
+            }
+        }
+        status.requests.extend(found.requests);
+        status.requests.drain(..status.requests.len().saturating_sub(MOST_REQUESTS));
+        self.warnings.extend(found.ignored.iter().take(MOST_WARNINGS).map(|why| Event::request_ignored(why)));
+    }
+
     fn start_run(&mut self, world: &World, new: NewRun) {
         self.save_record_with_templates(new.record);
         self.changed_fields = new.changed_fields;
@@ -167,6 +193,7 @@ impl Changes {
             status.history.insert(0, Run { params: None, templates: Vec::new(), ..previous });
         }
         status.commands = new.commands;
+        status.requests.retain(|request| request.run >= number);
         status.pending = new.next;
         status.lock = new.ticket.or(status.lock.take());
         if let Some(approval) = status.journal.due_approval.take().filter(|approval| approval.run == number) {

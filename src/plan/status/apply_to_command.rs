@@ -11,6 +11,7 @@ pub fn apply(command: &mut CommandStatus, decision: CommandDecision, now: Timest
     match decision {
         CommandDecision::Explained(note) => command.explain(note),
         CommandDecision::WhenTrue => command.is_when_true = true,
+        CommandDecision::ApprovalDueBy(time) => command.approval_deadline = Some(time),
         CommandDecision::WhenFalse { fingerprint } => {
             command.fingerprint = fingerprint;
             end(command, Ending::new(CommandPhase::Skipped, Reason::WhenFalse, "when is false"), now);
@@ -21,7 +22,8 @@ pub fn apply(command: &mut CommandStatus, decision: CommandDecision, now: Timest
             command.fingerprint = fingerprint;
         }
         CommandDecision::EarlierResultDropped => {
-            *command = CommandStatus { approved: command.approved, ..CommandStatus::default() };
+            let CommandStatus { approved, approved_by, rejected_by, .. } = std::mem::take(command);
+            *command = CommandStatus { approved, approved_by, rejected_by, ..CommandStatus::default() };
         }
         CommandDecision::ItemsCounted { total, fingerprint } => {
             // After a `resume`, the items that succeeded are there already.

@@ -39,6 +39,9 @@ impl fmt::Display for Decision<'_> {
                 approvals.for_due_run.iter().flat_map(|approval| &approval.commands).collect::<Vec<_>>(),
                 approvals.premature
             ),
+            Self::RequestsFound(found) => {
+                write!(f, "new requests: {:?}", found.requests.iter().map(ToString::to_string).collect::<Vec<_>>())
+            }
             Self::RecordReplaced(_) => write!(f, "the record is written again, because it was deleted or damaged"),
             Self::PodsChecked(_) => write!(f, "the API server accepts the spec's pods in a dry run"),
             Self::LockQueueJoined(ticket) => write!(f, "the Task is in the queue for lock {}", ticket.name),
@@ -77,6 +80,7 @@ impl fmt::Display for CommandDecision {
         match self {
             Self::Explained(Some((reason, message))) => write!(f, "{reason}: {message}"),
             Self::Explained(None) => write!(f, "it no longer waits"),
+            Self::ApprovalDueBy(time) => write!(f, "it must be approved by {time}"),
             Self::WhenTrue => write!(f, "when is true"),
             Self::WhenFalse { .. } => write!(f, "it is skipped, because when is false"),
             Self::Ready(true) => write!(f, "its dependencies and inputs allow it to start"),

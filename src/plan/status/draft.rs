@@ -10,7 +10,7 @@ use crate::{
     plan::{
         blocked::{Blocked, Calls, Requeue, Wait},
         decision::{CommandDecision, Decision, Urgency},
-        world::{Read, Record, World, Write},
+        world::{Read, Record, Report, World, Write},
     },
 };
 
@@ -36,6 +36,8 @@ pub struct Commit {
     pub changed_fields: Vec<String>,
     /// Warning Events about what the status does not show.
     pub warnings: Vec<Event>,
+    /// A Run to write before the status is stored.
+    pub report: Option<Box<Report>>,
     /// Writes to make once the status is stored.
     pub afterwards: Vec<Write>,
     /// The Task's cleanup is over, so one of those writes removes its finalizer.
@@ -205,6 +207,7 @@ impl<'w> Draft<'w> {
             urgency,
             changed_fields,
             warnings,
+            report: None,
             afterwards: Vec::new(),
             removes_finalizer: is_cleanup_over,
             reads_to_keep: self.reads_to_keep,

@@ -1,7 +1,7 @@
 //! The Events that follow from a new status.
 
 use super::fit::clean;
-use crate::api::{CommandPhase, CommandStatus, Outcome, Reason, Run, TaskStatus, keys};
+use crate::api::{CommandPhase, CommandStatus, Outcome, Reason, Request, Run, TaskStatus, keys};
 
 /// More than this many failures at once are left to the status.
 const MOST_FAILURES: usize = 5;
@@ -42,8 +42,18 @@ impl Event {
     }
 
     pub(super) fn approval_ignored(entries: &str) -> Self {
-        let message = format!("baton.run/approve names no run that is running or due, so it has no effect: {entries}");
-        Self::new(true, "ApprovalIgnored", &message)
+        Self::request_ignored(&format!(
+            "baton.run/approve names no run that is running or due, so it has no effect: {entries}"
+        ))
+    }
+
+    pub(super) fn request_ignored(message: &str) -> Self {
+        Self::new(true, "ApprovalIgnored", message)
+    }
+
+    /// The Warning about a Run that could not be written or removed.
+    pub fn run_not_recorded(why: &str) -> Self {
+        Self::new(true, "RunNotRecorded", &format!("The history is incomplete, which changes no run: {why}"))
     }
 
     /// The Warning about a Task that is removed though this is left undone.
@@ -77,6 +87,7 @@ pub struct Transition<'a> {
     pub commands: Vec<(&'a str, &'a CommandStatus)>,
     /// The run that ended.
     pub finished: Option<&'a Run>,
+    requests: Vec<&'a Request>,
     restored: bool,
     obstacle: Option<(Reason, &'a str)>,
 }
@@ -95,6 +106,7 @@ impl<'a> Transition<'a> {
             started: run.filter(|_| !same_run),
             commands: ended.map(|(name, command)| (name.as_str(), command)).collect(),
             finished,
+            requests: new.requests.iter().filter(|request| !restored && !old.requests.contains(request)).collect(),
             restored,
             obstacle: new
                 .reason
@@ -113,6 +125,7 @@ impl<'a> Transition<'a> {
                 "The Task came back from a backup, and carries on from its record",
             ));
         }
+        events.extend(self.requests.iter().map(|request| Event::new(false, "Requested", &request.to_string())));
         if let Some(run) = self.started {
             let changed = if changes.is_empty() { String::new() } else { format!("; changed: {}", changes.join(", ")) };
             events.push(Event::new(
@@ -144,9 +157,9 @@ impl<'a> Transition<'a> {
 fn is_warning(reason: Reason) -> Option<bool> {
     use Reason::*;
     match reason {
-        InvalidSpec | TemplateNotFound | RecordDamaged | RequestRefused | DependencyFailed | DependencyCycle
-        | DependencyUnreadable | InputNotFound | WaitingForQuota | PodRefused | Unschedulable | ErrImagePull
-        | PodNotStarting | BackOff | OutputUnreadable | PublishConflict | PublishFailed => Some(true),
+        InvalidSpec | TemplateNotFound | SignaturesUnchecked | RecordDamaged | RequestRefused | DependencyFailed
+        | DependencyCycle | DependencyUnreadable | InputNotFound | WaitingForQuota | PodRefused | Unschedulable
+        | ErrImagePull | PodNotStarting | BackOff | OutputUnreadable | PublishConflict | PublishFailed => Some(true),
         DependencyNotFound | WaitingForLock | WaitingForDependents | AwaitingApproval | Queued | Suspended => {
             Some(false)
         }

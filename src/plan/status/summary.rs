@@ -144,7 +144,7 @@ fn unusable_spec(world: &World, status: &TaskStatus) -> Option<Explanation> {
 }
 
 fn conditions(world: &World, status: &TaskStatus, phase: Phase, reason: Reason) -> Vec<Condition> {
-    let is_broken = matches!(reason, Reason::InvalidSpec | Reason::RecordDamaged);
+    let is_broken = matches!(reason, Reason::InvalidSpec | Reason::RecordDamaged | Reason::SignaturesUnchecked);
     let is_deleting = phase == Phase::Deleting;
     let is_manual = world.spec.as_ref().is_ok_and(|spec| spec.spec.trigger() == Trigger::Manual);
     let is_settled = status.pending.is_none() && status.journal.uid == world.task.uid;

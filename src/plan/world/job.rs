@@ -36,6 +36,8 @@ pub struct AttemptId {
     pub command: String,
     /// The item's index.
     pub index: Option<u32>,
+    /// The attempt's number, from 1. A Job that replaces one which never started has the same.
+    pub number: u32,
     /// Counts the Jobs of this command or item, from 1.
     pub job_number: u32,
     /// The digest that `resume` compares.

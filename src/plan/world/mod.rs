@@ -3,6 +3,7 @@
 mod job;
 mod pod;
 mod record;
+pub mod report;
 mod responses;
 mod snapshot;
 mod task;
@@ -12,6 +13,7 @@ mod write;
 pub use job::*;
 pub use pod::*;
 pub use record::*;
+pub use report::Report;
 pub use responses::*;
 pub use snapshot::*;
 pub use task::*;

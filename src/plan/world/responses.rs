@@ -36,6 +36,8 @@ pub enum Read {
     PrintedOutputs(String),
     /// The Job of this name and its pod. They go into the cache, where the next plan finds them.
     JobAndPod(String),
+    /// Whether the API server refuses a forged signature on the Task, in a dry run.
+    SignatureCheck,
 }
 
 impl Read {
@@ -56,6 +58,7 @@ impl fmt::Display for Read {
             Self::AgentLog(pod) => write!(f, "the agent's log in pod {pod}"),
             Self::PrintedOutputs(pod) => write!(f, "the outputs in the log of pod {pod}"),
             Self::JobAndPod(job) => write!(f, "Job {job} and its pod"),
+            Self::SignatureCheck => write!(f, "whether a forged signature is refused"),
         }
     }
 }
@@ -70,6 +73,7 @@ pub enum Response {
     AgentLog(Vec<u8>),
     PrintedOutputs(Data),
     JobAndPod,
+    SignatureCheck { is_in_force: bool },
 }
 
 /// The API server's "no" to a request, which certainly had no effect.
@@ -114,6 +118,8 @@ pub struct Responses {
     pub pods_created: usize,
     /// This operator process put the finalizer on the Task, so the Task did not arrive with it.
     pub added_finalizer: bool,
+    /// The run whose start this operator process has written to its Run.
+    pub reported_run: u32,
 }
 
 impl Responses {

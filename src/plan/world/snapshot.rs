@@ -11,7 +11,7 @@ use super::{
     template::TemplateView,
 };
 use crate::{
-    api::{Kind, Note, TaskStatus, Ticket},
+    api::{KeepLogs, Kind, Note, TaskStatus, Ticket},
     plan::time::whole_second,
     render::{self, Owner},
     spec::{Compiled, Problem, TemplateId},
@@ -82,6 +82,8 @@ pub struct OperatorSettings {
     pub render: render::Options,
     /// The kinds that `dependsOn[].object` may name.
     pub dependency_kinds: Vec<Kind>,
+    /// `keepLogs` for the Tasks that have none.
+    pub keep_logs: KeepLogs,
 }
 
 /// What a Task may know of other Tasks and of templates.

@@ -28,6 +28,7 @@ pub fn command(index: usize, scope: &Scope, problems: &mut Problems) {
     params(path, &command.params, problems);
     mounts(path, &command.settings, scope, problems);
     steps(path, command, scope, problems);
+    approval(path, command, problems);
     if command.lock.is_some() && scope.spec.lock.is_some() {
         let why = "the Task has a lock too; with both, Tasks could wait for each other for ever";
         problems.add(format_args!("{path}.lock"), why);
@@ -39,6 +40,25 @@ pub fn command(index: usize, scope: &Scope, problems: &mut Problems) {
         for_each(&format!("{path}.forEach"), each, problems);
     }
     io::check(path, command, scope, problems);
+}
+
+fn approval(path: &str, command: &Command, problems: &mut Problems) {
+    limit(&format!("{path}.approvalTimeout"), &command.approval_timeout, problems);
+    if command.approval_timeout.is_some() && !command.needs_approval() {
+        problems.add(format_args!("{path}.approvalTimeout"), "needs approvers, or approval: true");
+    }
+    let Some(approvers) = &command.approvers else { return };
+    let people = approvers.users.iter().collect::<HashSet<_>>().len();
+    if approvers.groups.is_empty() && people < approvers.required() {
+        let why = format!("names {people} users and no group, but needs {} to approve", approvers.required());
+        problems.add(format_args!("{path}.approvers"), why);
+    }
+    for (field, names) in [("users", &approvers.users), ("groups", &approvers.groups)] {
+        for (index, _) in names.iter().enumerate().filter(|(_, name)| name.is_empty() || name.trim() != *name) {
+            let why = "must be a name, with no white space around it";
+            problems.add(format_args!("{path}.approvers.{field}[{index}]"), why);
+        }
+    }
 }
 
 fn steps(path: &str, command: &Command, scope: &Scope, problems: &mut Problems) {

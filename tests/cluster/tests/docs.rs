@@ -62,6 +62,15 @@ fn thirty_services_share_one_recipe() {
 }
 
 #[test]
+fn the_guide_for_being_on_call_works() {
+    let ns = Namespace::new();
+    let printed = follow("docs/on-call.md", &ns, || ());
+    assert_mentions(&printed[1], &["reading from primary"]);
+    assert_mentions(&printed[2], &["report-1", "report-2", "Failed", "exit code 1", "query | reading from replica"]);
+    assert_mentions(&printed[3], &["ada approved schema in run 1: backup checked", "grace approved"]);
+}
+
+#[test]
 fn the_tutorial_works_from_top_to_bottom() {
     let ns = Namespace::new();
     let mut passwords = Vec::new();

@@ -1,8 +1,10 @@
 //! The `baton` command against the cluster.
 
 mod files;
+mod history;
 mod import;
 mod looking;
+mod people;
 mod requests;
 #[path = "../../../cli/verdicts.rs"]
 mod verdicts;

@@ -1,33 +1,27 @@
 //! `logs`: what a run's commands printed.
 
-use std::{
-    collections::BTreeSet,
-    fs::{self, File},
-    io::{self, BufWriter, Write},
-    path::PathBuf,
-    process::ExitCode,
-    time::Duration,
-};
+mod kept;
+mod sink;
+
+use std::{collections::BTreeSet, io, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use console::{Color, style};
 use futures::{StreamExt, stream::FuturesUnordered};
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
 
+use self::sink::{Sink, Source};
 use super::{
     follow::Verdict,
     order::Id,
     remote::{self, AttemptPod, Cluster, is_refusal, own_containers, task_name},
-    view::text::{self, clean, clean_log},
+    view::text,
 };
 use crate::{
-    api::{Kind, Task, keys},
-    spec::{digest, syntax},
+    api::{KeptLog, Kind, Reason, Task, keys},
+    spec::syntax,
 };
 
-const COLORS: [Color; 5] = [Color::Cyan, Color::Green, Color::Yellow, Color::Blue, Color::Magenta];
 const PAUSE: Duration = Duration::from_millis(500);
 /// How often in a row a followed log may fail to open, though its pod is there.
 const MOST_FAILURES: usize = 20;
@@ -51,6 +45,9 @@ pub struct Args {
     /// Only this step, or a sidecar or init container in place of the command itself
     #[arg(short, long, value_name = "NAME", value_parser = container)]
     container: Option<String>,
+    /// Those of init containers and sidecars too
+    #[arg(long, conflicts_with = "container")]
+    all_containers: bool,
     /// Go on until the run ends, across commands as they start
     #[arg(short, long)]
     follow: bool,
@@ -66,6 +63,18 @@ pub struct Args {
     /// Save each attempt's log to a file in this folder
     #[arg(long, value_name = "FOLDER")]
     dir: Option<PathBuf>,
+}
+
+impl Args {
+    fn wants(&self, command: &str, item: Option<u32>, attempt: u32) -> bool {
+        self.command.as_ref().is_none_or(|it| it == command)
+            && self.item.is_none_or(|it| Some(it) == item)
+            && self.attempt.is_none_or(|it| it == attempt)
+    }
+}
+
+fn source(pod: &AttemptPod) -> Source<'_> {
+    Source { command: &pod.command, item: pod.item, attempt: pod.attempt, container: &pod.container }
 }
 
 fn container(text: &str) -> Result<String, &'static str> {
@@ -87,24 +96,37 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
     };
     // After following, this catches what ended too fast for the watch.
     let pods = cluster.pods(&task, run).await?;
+    // Whoever may read logs may not be allowed to read Runs.
+    let result = cluster.report(&task, run).await.ok().flatten().and_then(|report| report.status).unwrap_or_default();
+    let kept = kept::wanted(args, &result);
+    let has_pod = |log: &KeptLog| pods.iter().any(|pod| source(&pod.at(&log.container)) == kept::source(log));
+    let without_pod: Vec<_> = kept.iter().filter(|log| !has_pod(log)).collect();
+    without_pod.iter().try_for_each(|log| kept::print(args, log))?;
+
     let mut code = ExitCode::SUCCESS;
     for pod in reader.fresh(&pods) {
         match copy(args, cluster, pod.clone(), false).await {
             Err(error) if !error.is::<io::Error>() && !is_refusal(&error, 403) => {
-                text::error(format_args!("{}: {error:#}", pod.label()));
-                code = ExitCode::FAILURE;
+                match kept.iter().find(|log| kept::source(log) == source(&pod) && log.error.is_none()) {
+                    Some(log) => kept::print(args, log)?,
+                    None => {
+                        text::error(format_args!("{}: {error:#}", pod.label()));
+                        code = ExitCode::FAILURE;
+                    }
+                }
             }
             copied => copied?,
         }
     }
-    if reader.taken.is_empty() {
+    if reader.taken.is_empty() && without_pod.is_empty() {
         let status = remote::status(&task);
         let why = match args.command.as_ref().and_then(|name| status.commands.get(name)).filter(|_| !is_old) {
             _ if run <= status.journal.jobs_pruned => {
-                "its Jobs were removed by historyLimit or ttlAfterFinished".into()
+                "its Jobs were removed by historyLimit or ttlAfterFinished; keepLogs keeps logs for longer".into()
             }
+            Some(state) if state.reason == Some(Reason::Kept) => "an earlier run did it; see --run".into(),
             Some(state) if state.started_at.is_none() => format!("the command did not start, and is {:?}", state.phase),
-            _ if pods.is_empty() => "it has no pods".into(),
+            _ if pods.is_empty() => "it has no pods; keepLogs keeps logs that outlive them".into(),
             _ => format!(
                 "no pod that matches has started a container {:?}",
                 args.container.as_deref().unwrap_or(keys::MAIN_CONTAINER)
@@ -125,15 +147,19 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// The wanted containers that have a log by now, each only once.
     fn fresh(&mut self, pods: &[AttemptPod]) -> Vec<AttemptPod> {
-        let Args { command, item, attempt, container, .. } = self.args;
-        let is_wanted = |pod: &&AttemptPod| {
-            command.as_ref().is_none_or(|it| *it == pod.command)
-                && item.is_none_or(|it| Some(it) == pod.item)
-                && attempt.is_none_or(|it| it == pod.attempt)
-        };
-        let mut fresh = Vec::new();
-        for pod in pods.iter().filter(is_wanted) {
-            let names = container.as_deref().map_or_else(|| own_containers(&pod.pod), |name| vec![name]);
+        let (args, mut fresh) = (self.args, Vec::new());
+        for pod in pods.iter().filter(|pod| args.wants(&pod.command, pod.item, pod.attempt)) {
+            let names = match &args.container {
+                Some(name) => vec![name.as_str()],
+                None if args.all_containers => pod.with_logs(),
+                // An init container that failed is why the command has no log of its own.
+                None => pod
+                    .culprit()
+                    .into_iter()
+                    .filter(|name| !own_containers(&pod.pod).contains(name))
+                    .chain(own_containers(&pod.pod))
+                    .collect(),
+            };
             let is_fresh =
                 |name: &&str| pod.has_ended(name).is_some() && self.taken.insert((pod.id.clone(), (*name).into()));
             fresh.extend(names.into_iter().filter(is_fresh).map(|name| pod.at(name)));
@@ -216,7 +242,7 @@ impl Reader<'_> {
 
 /// Copies one attempt's log. A followed one is opened again when it breaks off before its container ends.
 async fn copy(args: &Args, cluster: &Cluster, mut pod: AttemptPod, follow: bool) -> Result<()> {
-    let mut sink = Sink::open(args, &pod)?;
+    let mut sink = Sink::open(args, source(&pod))?;
     let (container, tail_lines) = (Some(pod.container.clone()), args.tail.map(Into::into));
     let mut params = LogParams { container, tail_lines, follow, timestamps: true, ..LogParams::default() };
     let mut failures = 0;
@@ -247,54 +273,4 @@ async fn copy(args: &Args, cluster: &Cluster, mut pod: AttemptPod, follow: bool)
         }
     }
     sink.close()
-}
-
-/// Where one attempt's lines go.
-struct Sink<'a> {
-    args: &'a Args,
-    prefix: String,
-    file: Option<(PathBuf, BufWriter<File>)>,
-    /// The time of the newest line.
-    last: Option<Timestamp>,
-}
-
-impl<'a> Sink<'a> {
-    fn open(args: &'a Args, pod: &AttemptPod) -> Result<Self> {
-        let color = COLORS[usize::from(digest::hash(&[pod.label().as_bytes()])[0]) % COLORS.len()];
-        let prefix = style(format!("{} |", clean(&pod.label()))).fg(color).to_string();
-        let create = |folder: &PathBuf| {
-            let item = pod.item.map(|index| format!(".item-{index}")).unwrap_or_default();
-            let container =
-                if pod.container == keys::MAIN_CONTAINER { String::new() } else { format!(".{}", pod.container) };
-            let path = folder.join(format!("{}{item}.attempt-{}{container}.log", pod.command, pod.attempt));
-            let file = fs::create_dir_all(folder).and_then(|()| File::create(&path));
-            anyhow::Ok((
-                path.clone(),
-                BufWriter::new(file.with_context(|| format!("cannot write {}", path.display()))?),
-            ))
-        };
-        Ok(Self { args, prefix, file: args.dir.as_ref().map(create).transpose()?, last: None })
-    }
-
-    /// Writes a line that starts with its time, unless an earlier reading brought it.
-    fn write(&mut self, stamped: &[u8], seen: Option<Timestamp>) -> io::Result<()> {
-        let space = stamped.iter().position(|byte| *byte == b' ').unwrap_or(0);
-        let time: Option<Timestamp> = str::from_utf8(&stamped[..space]).ok().and_then(|time| time.parse().ok());
-        if seen.is_some() && time <= seen {
-            return Ok(());
-        }
-        self.last = self.last.max(time);
-        let line = if time.is_some() && !self.args.timestamps { &stamped[space + 1..] } else { stamped };
-        match &mut self.file {
-            Some((_, file)) => file.write_all(line),
-            None if self.args.raw => io::stdout().write_all(line),
-            None => writeln!(io::stdout(), "{} {}", self.prefix, clean_log(line)),
-        }
-    }
-
-    fn close(self) -> Result<()> {
-        let Some((path, mut file)) = self.file else { return Ok(io::stdout().flush()?) };
-        file.flush().with_context(|| format!("cannot write {}", path.display()))?;
-        text::print([clean(&path.display().to_string())])
-    }
 }

@@ -1,0 +1,121 @@
+//! `debug`: a shell in a copy of a command's pod.
+
+use std::{
+    io::{self, IsTerminal},
+    process::{Command, ExitCode},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use kube::{
+    Resource, ResourceExt,
+    api::{DeleteParams, ListParams, PostParams},
+};
+
+use super::{
+    remote::{self, Cluster, Connection, task_name},
+    view::text,
+};
+use crate::{
+    agent::layout::SCRIPTS,
+    api::{Kind, Task, keys},
+    render,
+};
+
+const POLL: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The Task's name
+    #[arg(value_parser = task_name)]
+    task: String,
+    /// The command
+    command: String,
+    /// The run; the latest by default
+    #[arg(long, value_name = "NUMBER")]
+    run: Option<u32>,
+    /// The forEach item of this index
+    #[arg(long, value_name = "INDEX")]
+    item: Option<u32>,
+    /// The step; the first by default
+    #[arg(short = 'c', long, value_name = "NAME")]
+    step: Option<String>,
+    /// What to run in place of sh
+    #[arg(last = true, value_name = "PROGRAM")]
+    program: Vec<String>,
+}
+
+pub async fn run(args: &Args, connection: &Connection, cluster: &Cluster) -> Result<ExitCode> {
+    let task: Task = cluster.task(&args.task).await?;
+    let job = last_job(args, cluster, &task).await?;
+    let copy = job.spec.and_then(|spec| render::debug::pod(spec.template, args.step.as_deref()));
+    let mut copy =
+        copy.with_context(|| format!("{} has no step {:?}", args.command, args.step.as_deref().unwrap_or_default()))?;
+    copy.metadata.generate_name = Some(format!("{:.40}-debug-", args.task));
+    copy.metadata.owner_references = Some(task.owner_ref(&()).into_iter().collect());
+
+    let pods = cluster.api::<Pod>(Some(&cluster.namespace));
+    let name = cluster.call(pods.create(&PostParams::default(), &copy)).await?.name_any();
+    text::note(format_args!("pod {name} is a copy in which nothing runs by itself; a script is in {SCRIPTS}"));
+    // Once caught, Ctrl-C no longer ends this process, so the pod is removed whatever happens in the shell.
+    let ready = tokio::select! {
+        biased;
+        _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+        ready = until_running(cluster, &name) => ready,
+    };
+    let outcome = ready.and_then(|()| exec(args, connection, cluster, &name));
+    let removed = cluster.call(pods.delete(&name, &DeleteParams::default())).await;
+    removed.with_context(|| format!("cannot remove pod {name}")).and(outcome)
+}
+
+async fn last_job(args: &Args, cluster: &Cluster, task: &Task) -> Result<Job> {
+    if args.run.is_none() {
+        remote::check_command(task, &args.command)?;
+    }
+    let (run, owner) = (remote::run_number(task, args.run)?, remote::owner(task));
+    let params = ListParams::default().labels(&format!("{}={},{}={run}", keys::TASK, args.task, keys::RUN));
+    let jobs = cluster.call(cluster.api::<Job>(Some(&cluster.namespace)).list(&params)).await?;
+    let number = |job: &Job, key: &str| job.labels().get(key)?.parse::<u32>().ok();
+    let is_wanted = |job: &Job| {
+        owner.owns(&job.name_any())
+            && job.labels().get(keys::COMMAND) == Some(&args.command)
+            && args.item.is_none_or(|item| number(job, keys::INDEX) == Some(item))
+    };
+    let has_failed = |job: &Job| job.status.as_ref().is_some_and(|status| status.failed > Some(0));
+    jobs.into_iter().filter(is_wanted).max_by_key(|job| (has_failed(job), number(job, keys::ATTEMPT))).with_context(
+        || format!("{} has no Job to copy in run {run}: it did not start, or its Job has been removed", args.command),
+    )
+}
+
+async fn until_running(cluster: &Cluster, name: &str) -> Result<()> {
+    let mut said = String::new();
+    loop {
+        let pod: Pod = cluster.get(&Kind::POD, &cluster.namespace, name).await?.context("the pod was deleted")?;
+        let status = pod.status.unwrap_or_default();
+        let state = status.container_statuses.into_iter().flatten().next().and_then(|it| it.state).unwrap_or_default();
+        if state.running.is_some() {
+            return Ok(());
+        }
+        if state.terminated.is_some() || status.phase.as_deref() == Some("Failed") {
+            bail!("the pod has ended; its image needs sh and sleep");
+        }
+        let unscheduled = status.conditions.into_iter().flatten().find(|it| it.type_ == "PodScheduled");
+        let why = unscheduled.and_then(|it| it.message).or(state.waiting.and_then(|it| it.reason)).unwrap_or_default();
+        if !why.is_empty() && why != said {
+            text::note(format_args!("waiting: {}", text::clean(&why)));
+            said = why;
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// kubectl knows terminals.
+fn exec(args: &Args, connection: &Connection, cluster: &Cluster, pod: &str) -> Result<ExitCode> {
+    let mut kubectl = Command::new("kubectl");
+    kubectl.args(connection.kubectl_flags()).args(["--namespace", &cluster.namespace, "exec", "--stdin", pod]);
+    kubectl.args(io::stdin().is_terminal().then_some("--tty")).arg("--");
+    kubectl.args(&args.program).args(args.program.is_empty().then_some("sh"));
+    let status = kubectl.status().context("cannot run kubectl, which must be on your PATH")?;
+    Ok(ExitCode::from(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)))
+}

@@ -1,0 +1,43 @@
+//! Whether a command has the approvals that it needs.
+
+use super::{active_run::ActiveRun, progress::Progress};
+use crate::{
+    api::{Approvers, CommandPhase, Duration, Ending, Reason},
+    plan::{
+        admit::approvals,
+        blocked::{Requeue, Wait},
+        decision::CommandDecision,
+        time::deadline,
+    },
+};
+
+/// What becomes of a command whose turn has come, unless it may start.
+pub fn hold_back(run: &ActiveRun, index: usize) -> Option<Progress> {
+    let (command, state) = (&run.command(index).definition, &run.states[index]);
+    let fails = |reason, message: String| Some(Ending::new(CommandPhase::Failed, reason, message).into());
+    if let Some(person) = &state.rejected_by {
+        return fails(Reason::Rejected, format!("rejected by {person}"));
+    }
+    let wait = match &command.approvers {
+        Some(approvers) if state.approved_by.len() < approvers.required() => wait_for(approvers, &state.approved_by),
+        None if command.approval && !state.approved => approvals::wait_for(run.world, run.number, &command.name),
+        _ => return None,
+    };
+    let Some(timeout) = Duration::of(&command.approval_timeout) else { return Some(wait.into()) };
+    match state.approval_deadline {
+        Some(time) if time <= run.world.now => {
+            fails(Reason::ApprovalTimeout, format!("not approved within {timeout:#}"))
+        }
+        Some(time) => Some(Progress::from(wait).and(Requeue::at(time))),
+        None => {
+            let time = deadline(run.world.now, timeout);
+            Some(Progress::from(CommandDecision::ApprovalDueBy(time)).and(wait).and(Requeue::at(time)))
+        }
+    }
+}
+
+fn wait_for(approvers: &Approvers, approved_by: &[String]) -> Wait {
+    let so_far = if approved_by.is_empty() { String::new() } else { format!("; so far {}", approved_by.join(", ")) };
+    let message = format!("waiting for baton approve from {} of {approvers}{so_far}", approvers.required());
+    Wait::new(Reason::AwaitingApproval, message)
+}

@@ -1,0 +1,51 @@
+//! A Run that is to be written, and what keeps it within its size.
+
+use serde::Serialize;
+
+use crate::api::{KeepRuns, KeptLog, RunReport, RunResult};
+
+/// How much of one log is kept.
+const LOG_BYTES: usize = 64 * 1024;
+/// What a Run's logs may come to as JSON, and its commands. Together that is well below the API server's limit.
+const ROOM_FOR_LOGS: usize = 512 * 1024;
+const ROOM_FOR_COMMANDS: usize = 512 * 1024;
+
+/// A Run, without its logs.
+pub struct Report {
+    /// The object.
+    pub run: RunReport,
+    /// The logs that belong into it, the most telling first, each with the name of its pod.
+    pub wanted_logs: Vec<(String, KeptLog)>,
+    /// Which Runs stay, if this one has ended.
+    pub keep: Option<KeepRuns>,
+}
+
+fn json_bytes(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(usize::MAX, |json| json.len())
+}
+
+/// The end of a log, and whether there was more.
+pub fn end_of_log(log: &[u8]) -> (String, bool) {
+    let start = log.len().saturating_sub(LOG_BYTES);
+    (String::from_utf8_lossy(&log[start..]).into_owned(), start > 0)
+}
+
+/// Adds as many logs as fit, in their order.
+pub fn add_logs(result: &mut RunResult, mut logs: Vec<KeptLog>) {
+    let (mut room, count) = (ROOM_FOR_LOGS, logs.len());
+    logs.retain(|log| room.checked_sub(json_bytes(log)).map(|rest| room = rest).is_some());
+    result.left_out.extend((logs.len() < count).then(|| format!("{} logs", count - logs.len())));
+    result.logs = logs;
+}
+
+/// Leaves out the details of commands until they fit. What remains of a thousand commands always does.
+pub(in crate::plan) fn fit_commands(result: &mut RunResult) {
+    if json_bytes(&result.commands) > ROOM_FOR_COMMANDS {
+        result.commands.iter_mut().for_each(|command| command.after.clear());
+        result.left_out.push("what each command waits for".into());
+    }
+    if json_bytes(&result.commands) > ROOM_FOR_COMMANDS {
+        result.commands.iter_mut().for_each(|command| command.attempts.clear());
+        result.left_out.push("the attempts".into());
+    }
+}

@@ -1,0 +1,44 @@
+//! A copy of an attempt's pod in which nothing of the command runs, for a person to look around in.
+
+use k8s_openapi::api::core::v1::{Container, Pod, PodTemplateSpec};
+
+use super::steps::is_step_command;
+use crate::{agent::layout, api::keys};
+
+/// The copy ends after this long, even if nobody removes it.
+const LIFETIME_SECONDS: i64 = 4 * 3600;
+
+/// The copy of the pod of a Job with this template. It has the container of this name, or else the first that runs a
+/// program, and the sidecars. `None` if there is no such container.
+pub fn pod(template: PodTemplateSpec, container: Option<&str>) -> Option<Pod> {
+    let (mut metadata, mut spec) = (template.metadata.unwrap_or_default(), template.spec?);
+    let is_step = |it: &Container| it.command.as_deref().is_some_and(is_step_command);
+    let has_steps = spec.containers.iter().any(is_step);
+    let mut programs =
+        spec.containers.into_iter().filter(|it| if has_steps { is_step(it) } else { it.name == keys::MAIN_CONTAINER });
+    spec.containers = vec![idle(programs.find(|it| container.is_none_or(|name| it.name == name))?)];
+    // Init containers are part of the command's work.
+    let is_sidecar = |it: &Container| it.restart_policy.is_some() && !keys::is_agent_container(&it.name);
+    spec.init_containers.iter_mut().for_each(|containers| containers.retain(is_sidecar));
+    spec.scheduling_gates.iter_mut().for_each(|gates| gates.retain(|gate| gate.name != keys::POD_GATE));
+    spec.active_deadline_seconds = Some(LIFETIME_SECONDS);
+
+    // With these, the operator and Kubernetes would take it for the attempt's pod.
+    let is_of_attempt = |key: &str| keys::is_own(key) || key.ends_with("job-name") || key.ends_with("controller-uid");
+    for entries in [&mut metadata.labels, &mut metadata.annotations].into_iter().flatten() {
+        entries.retain(|key, _| !is_of_attempt(key));
+    }
+    metadata
+        .annotations
+        .get_or_insert_default()
+        .insert(keys::DEFAULT_CONTAINER.into(), spec.containers[0].name.clone());
+    metadata.finalizers = None;
+    Some(Pod { metadata, spec: Some(spec), status: None })
+}
+
+fn idle(mut container: Container) -> Container {
+    let of_agent = [layout::SHARED, layout::KEY_FOLDER].map(|folder| format!("{}/{folder}", layout::ROOT));
+    container.volume_mounts.iter_mut().for_each(|mounts| mounts.retain(|mount| !of_agent.contains(&mount.mount_path)));
+    let wait = format!("trap 'exit 0' TERM; sleep {LIFETIME_SECONDS} & wait");
+    Container { command: Some(vec!["sh".into(), "-c".into(), wait]), args: None, lifecycle: None, ..container }
+}

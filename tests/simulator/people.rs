@@ -1,0 +1,110 @@
+//! Signed requests, and commands with `approvers`.
+
+use baton_operator::api::{RequestKind, Signature};
+
+use crate::{
+    seeds,
+    server::text,
+    sim::{Sim, Trouble, key},
+};
+
+const GUARDED: &str = "commands: [{name: a, approvers: {users: [ada, bob], groups: [dba], count: 2}}]";
+
+fn signature(sim: &Sim, kind: RequestKind, value: &str, user: &str) -> Signature {
+    let task_uid = text(&sim.server().objects[&key("Task", "t")]["metadata"]["uid"]);
+    let groups = if user == "cy" { vec!["dba".into()] } else { vec!["staff".into()] };
+    Signature { kind, task_uid, value: value.into(), comment: String::new(), user: user.into(), groups }
+}
+
+fn put(sim: &mut Sim, signature: &Signature) {
+    let (name, value) = signature.to_annotation(&sim.rng.u32(..).to_string());
+    sim.server().update(&key("Task", "t"), |task| task["metadata"]["annotations"][name] = value.into()).unwrap();
+}
+
+fn sign(sim: &mut Sim, kind: RequestKind, value: &str, user: &str) {
+    let signature = signature(sim, kind, value, user);
+    put(sim, &signature);
+    sim.settle();
+}
+
+fn waiting(spec: &str) -> Sim {
+    let mut sim = Sim::stormy();
+    sim.apply("t", spec);
+    sim.settle();
+    sim
+}
+
+#[test]
+fn no_command_starts_short_of_its_approvals() {
+    for seed in seeds(20) {
+        let mut sim = Sim::new(seed, Trouble::default());
+        sim.apply("t", GUARDED);
+        sim.settle();
+        let mut listed = std::collections::BTreeSet::new();
+        while listed.len() < 2 {
+            assert_eq!(sim.ran(), "");
+            let user = ["ada", "bob", "cy", "eve"][sim.rng.usize(..4)];
+            let mut approval = signature(&sim, RequestKind::Approve, "1/a", user);
+            match sim.rng.u8(..5) {
+                0 => approval.task_uid = "that of an earlier Task".into(),
+                1 => approval.value = "2/a".into(),
+                _ => listed.extend((user != "eve").then_some(user)),
+            }
+            put(&mut sim, &approval);
+            sim.request("t", "approve", "1/a");
+            sim.run_a_little(10);
+            sim.restart();
+            sim.settle();
+        }
+        assert_eq!(sim.ran(), "a");
+        let requests = sim.status("t").requests;
+        assert_eq!(requests.iter().map(|it| it.by.as_str()).collect::<std::collections::BTreeSet<_>>(), listed);
+        assert_eq!(requests.len(), 2);
+
+        sim.request("t", "run", "again");
+        sim.settle();
+        assert_eq!((&*sim.ran(), &*sim.headline("t")), ("a", "Waiting AwaitingApproval"));
+    }
+}
+
+#[test]
+fn nothing_is_believed_while_the_policy_is_not_in_force() {
+    let mut sim = waiting(GUARDED);
+    sim.server().checks_signatures = false;
+    ["ada", "bob"].into_iter().for_each(|user| sign(&mut sim, RequestKind::Approve, "1/a", user));
+    sim.server().checks_signatures = true;
+    sim.restart();
+    sim.settle();
+    assert_eq!(sim.ran(), "");
+
+    sim.server().checks_signatures = false;
+    sim.apply("other", "commands: [{name: first}, {name: b, dependsOn: [first], approvers: {users: [ada]}}]");
+    sim.run_for(60);
+    assert!(sim.headline("other").ends_with("SignaturesUnchecked") && sim.ran().is_empty());
+    sim.server().checks_signatures = true;
+    sim.run_for(120);
+    assert_eq!(sim.ran(), "first");
+}
+
+#[test]
+fn only_an_approver_can_reject() {
+    let mut sim = waiting(GUARDED);
+    sign(&mut sim, RequestKind::Reject, "1/a", "eve");
+    sign(&mut sim, RequestKind::Approve, "1/a", "ada");
+    assert_eq!(sim.headline("t"), "Waiting AwaitingApproval");
+    sign(&mut sim, RequestKind::Reject, "1/a", "cy");
+    assert_eq!((&*sim.phases("t"), &*sim.ran()), ("a:Failed/Rejected", ""));
+}
+
+#[test]
+fn the_wait_for_an_approval_counts_from_the_command_s_turn() {
+    let mut sim = Sim::stormy();
+    sim.apply(
+        "t",
+        "commands: [{name: a, args: ['0', '100']}, {name: b, dependsOn: [a], approval: true, approvalTimeout: 60s}]",
+    );
+    sim.run_for(145);
+    assert_eq!(sim.headline("t"), "Waiting AwaitingApproval");
+    sim.run_for(60);
+    assert_eq!(sim.phases("t"), "a:Succeeded b:Failed/ApprovalTimeout");
+}
