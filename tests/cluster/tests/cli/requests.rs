@@ -66,7 +66,8 @@ fn approve_names_the_present_run_and_keeps_earlier_approvals() {
     baton(&ns, "approve a right").ok();
     ns.ledger.wait("right");
     assert_mentions(&baton(&ns, "approve a --wait").ok(), &["left approved for run 1", "run 1 succeeded"]);
-    assert_eq!(task.get()["metadata"]["annotations"]["baton.run/approve"], "1/left,1/right");
+    let requests = task.status()["requests"].take();
+    assert_eq!([&requests[0]["command"], &requests[1]["command"]], ["right", "left"]);
     assert_mentions(&baton(&ns, "approve a").fails(), &["no run of a is going"]);
 }
 
