@@ -99,6 +99,8 @@ fn a_cleanup_that_is_skipped_on_request_or_for_want_of_a_spec_is_reported() {
 
     let mut sim = installed();
     sim.apply("t", &format!("commands: [{{name: make, dependsOn: [absent]}}, {WITH_CLEANUP}]"));
+    // Otherwise the operator may write the record again, from the spec before.
+    sim.settle();
     sim.server().delete(&key("Secret", "t.record.baton.run"));
     sim.delete("t", false);
     sim.settle();
